@@ -1,0 +1,3 @@
+//! Benchmarks beside the fastest peers.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The tablecast program.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A dataset's history in the bucket: epochs, manifests and deltas.

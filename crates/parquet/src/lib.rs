@@ -1,0 +1,1 @@
+//! Snapshot shards as Parquet files.

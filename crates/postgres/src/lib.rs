@@ -1,0 +1,1 @@
+//! Everything that Tablecast says to PostgreSQL.

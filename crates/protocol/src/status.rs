@@ -1,0 +1,92 @@
+//! What the relay knows of its dataset and of the pods that follow it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The answer to `GET /v1/status`. Versions are in their text form.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RelayStatus {
+    /// Whether this relay reads the database's changes right now.
+    pub capturing: bool,
+    /// Why it does not. A relay that only waits for another to stop has none.
+    pub problem: Option<Problem>,
+    /// The newest version that pods can have.
+    pub version: Option<String>,
+    /// The newest epoch, while it waits for its first snapshot.
+    pub rebuild: Option<Rebuild>,
+    /// The newest snapshot of any kind.
+    pub last_snapshot: Option<SnapshotSummary>,
+    /// When the database was last read in full.
+    pub last_full_snapshot_time: Option<Timestamp>,
+    /// Whether a change was captured after the newest snapshot.
+    pub changed_since_snapshot: bool,
+    /// How much WAL the slot keeps on the server.
+    pub retained_wal_bytes: Option<u64>,
+    /// The pods that report to this relay.
+    pub pods: PodSummary,
+}
+
+/// Something that a person may need to fix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A constant in CamelCase, fit for a condition's reason.
+    pub reason: String,
+    /// What is wrong and what to do next.
+    pub message: String,
+}
+
+/// An epoch that no pod can use until a full snapshot is taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rebuild {
+    /// The epoch.
+    pub epoch: String,
+    /// Why it was opened.
+    pub cause: Problem,
+}
+
+/// A snapshot in the bucket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotSummary {
+    /// The state that it holds.
+    pub version: String,
+    /// When it was written.
+    pub time: Timestamp,
+    /// Its size in the bucket.
+    pub bytes: u64,
+    /// About how large a volume is once it has loaded this snapshot.
+    pub local_copy_bytes: u64,
+}
+
+/// The fleet at a glance.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSummary {
+    /// Pods that reported lately.
+    pub total: u32,
+    /// Pods whose copy is a few seconds old at most.
+    pub current: u32,
+    /// The others.
+    pub stale: u32,
+    /// The oldest version that any pod serves.
+    pub oldest_version: Option<String>,
+    /// The stalest pods, ten at most.
+    pub laggards: Vec<PodReport>,
+}
+
+/// What a sidecar says of itself in `POST /v1/pods`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    /// The pod's name.
+    pub name: String,
+    /// The version it serves; none before its first load.
+    pub version: Option<String>,
+    /// Time since the database last confirmed that version.
+    pub age_seconds: Option<u64>,
+    /// What keeps it from following.
+    pub problem: Option<Problem>,
+    /// How often it found its copy wrong and reloaded.
+    pub repairs: u32,
+}

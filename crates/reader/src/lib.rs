@@ -1,0 +1,1 @@
+//! Reads a live, memory-mapped copy of PostgreSQL tables.

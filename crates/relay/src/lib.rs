@@ -1,0 +1,1 @@
+//! Captures the database's changes and serves them.

@@ -1,0 +1,1 @@
+//! Brings a volume to a version from snapshots and deltas.

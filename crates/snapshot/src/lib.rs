@@ -1,0 +1,1 @@
+//! Writes snapshots to the bucket.

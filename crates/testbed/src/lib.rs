@@ -1,0 +1,1 @@
+//! Installs and starts real servers for tests, the demo and benchmarks.

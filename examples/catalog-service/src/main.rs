@@ -1,0 +1,3 @@
+//! A small service that reads a dataset.
+
+fn main() {}

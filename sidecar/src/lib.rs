@@ -1,0 +1,1 @@
+//! Keeps a volume current.

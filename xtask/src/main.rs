@@ -1,0 +1,3 @@
+//! Project tasks: demo, test, bench and codegen.
+
+fn main() {}
