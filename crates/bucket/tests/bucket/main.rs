@@ -1,0 +1,8 @@
+//! One suite against a directory and MinIO, and the ways in which stores and settings go wrong.
+
+mod directory;
+mod environment;
+mod mock;
+mod odd_stores;
+mod settings;
+mod suite;
