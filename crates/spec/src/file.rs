@@ -1,0 +1,237 @@
+//! Reads a dataset from a file, with the checks that the API server makes on a cluster.
+
+use std::{collections::HashSet, fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::Resource;
+use serde_json::Value;
+
+use crate::{ReplicatedDataset, Table};
+
+const LARGEST_FILE: u64 = 8 << 20;
+const LONGEST_NAME: usize = 40;
+
+impl ReplicatedDataset {
+    /// Reads the one dataset in a YAML or JSON file. Other resources in it are passed over.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        read_text(path)
+            .and_then(|text| Self::parse(&text))
+            .with_context(|| format!("cannot read the dataset in {}", path.display()))
+    }
+
+    /// Like [`read`](Self::read), from the file's text.
+    pub fn parse(text: &str) -> Result<Self> {
+        // A snippet could show a Secret that stands beside the dataset.
+        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+        let text = text.trim_start_matches('\u{feff}');
+        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
+            .map_err(|error| anyhow!("not YAML or JSON: {error}"))?;
+        let mut datasets = documents
+            .iter()
+            .flat_map(items)
+            .filter(|resource| resource["kind"] == *Self::kind(&()));
+        let resource = datasets
+            .next()
+            .context("no resource has `kind: ReplicatedDataset`")?;
+        ensure!(
+            datasets.next().is_none(),
+            "there are several ReplicatedDatasets; give each a file of its own"
+        );
+        Self::from_value(resource)
+    }
+
+    /// Checks and converts one resource. An error names the field at fault.
+    pub fn from_value(resource: &Value) -> Result<Self> {
+        let version = Self::api_version(&());
+        ensure!(
+            resource["apiVersion"] == *version,
+            "apiVersion must be {version}"
+        );
+        for field in resource
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys())
+        {
+            let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+            ensure!(
+                known.contains(&field.as_str()),
+                "unknown field `{field}` beside `spec`"
+            );
+        }
+        let dataset: Self =
+            serde_path_to_error::deserialize(resource).map_err(|error| anyhow!("{error}"))?;
+        dataset.check()?;
+        Ok(dataset)
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            is_dataset_name(self.name()),
+            "metadata.name must be 1 to {LONGEST_NAME} lower-case letters, digits and inner hyphens"
+        );
+        let tables = &self.spec.tables;
+        check_names(tables.iter().map(|table| &table.name)).context("spec.tables")?;
+        for (position, table) in tables.iter().enumerate() {
+            check_table(table).map_err(|error| anyhow!("spec.tables[{position}].{error:#}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether a dataset can have this name, which becomes part of paths and of other objects' names.
+pub fn is_dataset_name(name: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&name.len())
+        && name.trim_matches('-') == name
+        && name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(LARGEST_FILE + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_FILE,
+        "the file is larger than 8 MiB"
+    );
+    // Windows PowerShell redirects output as UTF-16.
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).context("save the file as UTF-8"),
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16(&units).context("save the file as UTF-8")
+}
+
+/// The resources of a document: those of a `List`, as `kubectl get` prints one, or itself.
+fn items(document: &Value) -> &[Value] {
+    document["items"]
+        .as_array()
+        .map_or(std::slice::from_ref(document), Vec::as_slice)
+}
+
+fn check_table(table: &Table) -> Result<()> {
+    for (field, names) in [
+        ("keyColumns", &table.key_columns),
+        ("columns", &table.columns),
+    ] {
+        if let Some(names) = names {
+            check_names(names).context(field)?;
+        }
+    }
+    if table
+        .filter
+        .as_ref()
+        .is_some_and(|filter| filter.trim().is_empty())
+    {
+        bail!("where: it is empty; leave it out to copy every row");
+    }
+    if !table.indexes.is_empty() {
+        check_names(table.indexes.iter().map(|index| &index.name)).context("indexes")?;
+    }
+    for (position, index) in table.indexes.iter().enumerate() {
+        check_names(&index.columns).with_context(|| format!("indexes[{position}].columns"))?;
+    }
+    Ok(())
+}
+
+fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        ensure!(!name.is_empty(), "a name is empty");
+        ensure!(seen.insert(name), "`{name}` is listed twice");
+    }
+    ensure!(!seen.is_empty(), "the list is empty");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CATALOG: &str = "\
+apiVersion: tablecast.dev/v1alpha1
+kind: ReplicatedDataset
+metadata: {name: catalog}  # a comment
+spec:
+  tables:
+    - name: products
+      columns: [id, n, y, no]
+  bucket: {url: 'file:///data'}
+";
+
+    fn error_of(text: &str) -> String {
+        format!("{:#}", ReplicatedDataset::parse(text).unwrap_err())
+    }
+
+    #[test]
+    fn the_file_reads_the_same_however_it_is_saved() {
+        let expected = ReplicatedDataset::parse(CATALOG).unwrap();
+        assert_eq!(
+            expected.spec.tables[0].columns.as_ref().unwrap(),
+            &["id", "n", "y", "no"]
+        );
+        assert_eq!(expected.spec.snapshot.interval.to_string(), "5m");
+        let windows = format!("\u{feff}{}", CATALOG.replace('\n', "\r\n"));
+        let json = serde_json::to_string_pretty(&expected).unwrap();
+        let saved = [
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            windows.into_bytes(),
+            format!("---\n# nothing\n---\nkind: Secret\n---\n{CATALOG}---\n").into_bytes(),
+            format!(r#"{{"kind": "List", "items": [{json}]}}"#).into_bytes(),
+            json.replace("  ", "\t").into_bytes(),
+        ];
+        for bytes in saved {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(ReplicatedDataset::read(&file).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_an_error_that_names_the_field() {
+        for (right, wrong, expected) in [
+            ("columns", "colums", "spec.tables[0].colums: unknown field"),
+            ("spec:", "snapshot: {}\nspec:", "unknown field `snapshot`"),
+            (
+                "spec:",
+                "spec:\n  snapshot: {interval: 5}",
+                "spec.snapshot.interval: `5` is not",
+            ),
+            (
+                "n, y",
+                "n, n",
+                "spec.tables[0].columns: `n` is listed twice",
+            ),
+            (
+                "id, n, y, no",
+                "",
+                "spec.tables[0].columns: the list is empty",
+            ),
+            ("catalog", "../catalog", "metadata.name must be"),
+            (
+                "v1alpha1",
+                "v2",
+                "apiVersion must be tablecast.dev/v1alpha1",
+            ),
+            ("ReplicatedDataset", "Dataset", "no resource has"),
+        ] {
+            let error = error_of(&CATALOG.replace(right, wrong));
+            assert!(error.contains(expected), "{error}");
+        }
+        assert!(error_of(&format!("{CATALOG}---\n{CATALOG}")).contains("several"));
+    }
+
+    #[test]
+    fn a_syntax_error_gives_the_line_and_quotes_no_secret() {
+        let error = error_of("kind: Secret\nstringData: {uri: hunter2]\n");
+        assert!(
+            error.contains("line 2") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}

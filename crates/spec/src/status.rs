@@ -1,0 +1,79 @@
+//! What the operator reports.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the operator last saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatasetStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: Option<i64>,
+    /// The newest version that pods can have.
+    pub version: Option<String>,
+    /// The newest snapshot in the bucket.
+    pub last_snapshot: Option<SnapshotStatus>,
+    /// About how large one pod's copy is.
+    pub local_copy_bytes: Option<i64>,
+    /// What the dataset costs the database.
+    pub source: Option<SourceStatus>,
+    /// The pods that report to the relay. Absent while no relay answers.
+    pub pods: Option<PodsStatus>,
+    /// `Ready`, `Capturing`, `SnapshotFresh` and `Rebuilding`.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// A snapshot in the bucket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SnapshotStatus {
+    /// The state that it holds.
+    pub version: String,
+    /// When it was written.
+    pub time: Time,
+    /// Its size in the bucket.
+    pub bytes: i64,
+}
+
+/// What the dataset costs the database.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceStatus {
+    /// How much WAL the slot keeps, rounded up to 16 MiB.
+    #[serde(rename = "retainedWALBytes")]
+    pub retained_wal_bytes: i64,
+}
+
+/// The pods that report to the relay.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodsStatus {
+    /// Pods that reported lately.
+    pub total: i64,
+    /// Pods whose copy is a few seconds old at most.
+    pub current: i64,
+    /// The others.
+    pub stale: i64,
+    /// The oldest version that any pod serves.
+    pub oldest_version: Option<String>,
+    /// The stalest pods, ten at most.
+    #[serde(default)]
+    pub laggards: Vec<Laggard>,
+}
+
+/// A pod that is behind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Laggard {
+    /// The pod's name.
+    pub name: String,
+    /// The version that it serves. Absent before its first load.
+    pub version: Option<String>,
+    /// Time since the database last confirmed that version.
+    pub age_seconds: Option<i64>,
+    /// What keeps it from following, as a constant.
+    pub reason: Option<String>,
+    /// The same for a person, with the next step.
+    pub message: Option<String>,
+}
