@@ -1,1 +1,18 @@
 //! Installs and starts real servers for tests, the demo and benchmarks.
+//!
+//! Every server is private to its caller, and ends with its guard or with the calling process.
+//! Methods panic on failure, as suits a test, unless they return a `Result`.
+
+mod minio;
+mod port;
+mod postgres;
+mod process;
+pub mod tools;
+mod wait;
+
+pub use minio::Minio;
+pub use port::free_port;
+pub use postgres::{Postgres, PostgresBuilder, Shutdown};
+pub use process::{Process, output_of};
+pub use rustix::process::Signal;
+pub use wait::{wait_for, wait_until};

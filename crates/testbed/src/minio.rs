@@ -1,0 +1,130 @@
+//! A private S3 server.
+
+use std::{
+    io::{Read, Write},
+    net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream},
+    path::PathBuf,
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::{Process, free_port, tools};
+
+/// MinIO over plain HTTP, with one empty bucket.
+pub struct Minio {
+    server: Option<Process>,
+    address: SocketAddr,
+    directory: TempDir,
+}
+
+impl Minio {
+    /// The bucket that exists from the start.
+    pub const BUCKET: &str = "tablecast";
+    /// The administrator's access key.
+    pub const ACCESS_KEY: &str = "testbed";
+    /// The administrator's secret key.
+    pub const SECRET_KEY: &str = "testbed-secret-key";
+    /// The server's region.
+    pub const REGION: &str = "us-east-1";
+
+    /// Installs MinIO if need be, and returns the program.
+    pub fn install() -> Result<PathBuf> {
+        Ok(tools::conda(&["minio-server"])?.join("minio"))
+    }
+
+    /// Starts a server on loopback, and waits until it answers.
+    #[track_caller]
+    pub fn start() -> Self {
+        Self::start_on(Ipv4Addr::LOCALHOST.into())
+    }
+
+    /// Starts a server on another address, such as that of a cluster's node.
+    #[track_caller]
+    pub fn start_on(ip: IpAddr) -> Self {
+        let directory = TempDir::with_prefix("tablecast-minio-").unwrap();
+        // On a single drive, each top-level directory is a bucket.
+        std::fs::create_dir_all(directory.path().join("data").join(Self::BUCKET)).unwrap();
+        let address = SocketAddr::new(ip, free_port());
+        let mut minio = Self {
+            server: None,
+            address,
+            directory,
+        };
+        minio.start_again();
+        minio
+    }
+
+    /// The URL for `bucket.endpoint`.
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Variables that give an AWS client this server's keys, and keep it from every other address.
+    pub fn env(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("AWS_ACCESS_KEY_ID", Self::ACCESS_KEY.into()),
+            ("AWS_SECRET_ACCESS_KEY", Self::SECRET_KEY.into()),
+            ("AWS_REGION", Self::REGION.into()),
+            ("AWS_ENDPOINT_URL", self.endpoint()),
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+        ]
+    }
+
+    /// The server's process, to freeze with `Signal::STOP` and thaw with `Signal::CONT`.
+    #[track_caller]
+    pub fn process(&mut self) -> &mut Process {
+        self.server.as_mut().expect("a running server")
+    }
+
+    /// Kills the server. Its objects stay.
+    pub fn stop(&mut self) {
+        self.server = None;
+    }
+
+    /// Starts a stopped server, on the same port.
+    #[track_caller]
+    pub fn start_again(&mut self) {
+        assert!(self.server.is_none(), "the server is running");
+        let mut command = Command::new(Self::install().unwrap());
+        command
+            .current_dir(&self.directory)
+            .env_clear()
+            .env("HOME", self.directory.path());
+        command.args([
+            "server",
+            "data",
+            "--quiet",
+            "--address",
+            &self.address.to_string(),
+        ]);
+        command.envs([
+            ("MINIO_ROOT_USER", Self::ACCESS_KEY),
+            ("MINIO_ROOT_PASSWORD", Self::SECRET_KEY),
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+            // Takes a drive on the root file system, and sets less memory aside.
+            ("MINIO_CI_CD", "on"),
+        ]);
+        let mut server = Process::spawn("minio", &mut command);
+        server
+            .await_ready(|| self.takes_writes().unwrap_or(false))
+            .unwrap();
+        self.server = Some(server);
+    }
+
+    fn takes_writes(&self) -> Result<bool> {
+        let mut stream = TcpStream::connect(self.address)?;
+        stream.set_read_timeout(Some(Duration::from_secs(5)))?;
+        write!(
+            stream,
+            "GET /minio/health/cluster HTTP/1.0\r\nHost: {}\r\n\r\n",
+            self.address
+        )?;
+        let mut status = [0; 12];
+        stream.read_exact(&mut status)?;
+        Ok(status.ends_with(b"200"))
+    }
+}
