@@ -1,1 +1,3 @@
 //! Reads a live, memory-mapped copy of PostgreSQL tables.
+
+pub mod model;
