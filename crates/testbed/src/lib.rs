@@ -3,6 +3,7 @@
 //! Every server is private to its caller, and ends with its guard or with the calling process.
 //! Methods panic on failure, as suits a test, unless they return a `Result`.
 
+mod cluster;
 mod minio;
 mod port;
 mod postgres;
@@ -10,6 +11,7 @@ mod process;
 pub mod tools;
 mod wait;
 
+pub use cluster::Cluster;
 pub use minio::Minio;
 pub use port::free_port;
 pub use postgres::{Postgres, PostgresBuilder, Shutdown};

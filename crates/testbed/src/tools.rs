@@ -82,6 +82,29 @@ pub(crate) fn apt_install(packages: &[&str]) -> Result<()> {
     .map(drop)
 }
 
+/// Unpacks Debian packages, once, and returns their root. None of their services is started.
+pub(crate) fn debian(packages: &[&str]) -> Result<PathBuf> {
+    install_once(packages, |root| {
+        let downloads = tempfile::tempdir()?;
+        output_of(apt_get().arg("update"))?;
+        output_of(
+            apt_get()
+                .arg("download")
+                .args(packages)
+                .current_dir(&downloads),
+        )?;
+        for package in fs::read_dir(&downloads)? {
+            output_of(
+                Command::new("dpkg-deb")
+                    .arg("--extract")
+                    .arg(package?.path())
+                    .arg(root),
+            )?;
+        }
+        Ok(())
+    })
+}
+
 fn apt_get() -> Command {
     let mut command = Command::new("apt-get");
     command.env("DEBIAN_FRONTEND", "noninteractive").arg("-qq");
