@@ -1,3 +1,86 @@
 //! Project tasks: demo, test, bench and codegen.
 
-fn main() {}
+mod lint;
+mod test;
+
+use std::{path::Path, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Install PostgreSQL, MinIO and Kubernetes, and run the tests.
+    Test {
+        /// Arguments for `cargo test`, such as a test's name or `--test cluster`.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Check formatting, clippy's lints and the Helm chart.
+    Lint,
+    /// Write the CRD and its reference page from the Rust types.
+    Codegen {
+        /// Fail if a generated file is out of date, and write nothing.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run benchmarks beside other stores, in the release profile.
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { args } => test::run(&args),
+        Task::Lint => lint::run(),
+        // The generator is a test, so that it shares the tests' build and no test run misses it.
+        Task::Codegen { check } => execute(
+            cargo(&["test", "--workspace", "--test", "codegen"])
+                .env("TABLECAST_CODEGEN", if check { "check" } else { "write" }),
+        ),
+        Task::Bench { args } => {
+            execute(cargo(&["run", "--release", "--package", "tablecast-bench", "--"]).args(args))
+        }
+    }
+}
+
+fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is in the workspace")
+}
+
+/// Cargo, in the workspace's root.
+fn cargo(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(workspace_root()).args(args);
+    // `cargo run` describes this package in variables that some build scripts watch, which would
+    // rebuild their crates whenever one goes from a task to plain cargo.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Runs a command with this process's output, and fails if it does.
+fn execute(command: &mut Command) -> Result<()> {
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    let line = words
+        .map(|word| word.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(" ");
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run `{line}`"))?;
+    ensure!(status.success(), "`{line}` ended with {status}");
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -280,14 +280,38 @@ pub struct LocalCopy {
     /// What backs the volume: the node's `Disk` and its page cache, or `Memory`.
     pub medium: Medium,
     /// The most that the volume may hold. A copy that would pass it goes stale and says so.
-    /// By default three times the size of the copy, plus 256Mi.
+    /// By default three times the size of the copy, plus 512Mi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_limit: Option<ByteSize>,
     /// The sidecar's requests and limits. Those left out follow from the size of the copy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resources: Option<ResourceRequirements>,
+    pub resources: Resources,
     /// How a new pod starts while the relay is away.
     pub startup: Startup,
+}
+
+/// The sidecar's requests and limits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    /// What the scheduler sets aside.
+    pub requests: Amounts,
+    /// What the sidecar cannot pass.
+    pub limits: Amounts,
+}
+
+/// Amounts of a container's resources.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Amounts {
+    /// Processor time, such as `500m`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Quantity>,
+    /// Memory, which includes the pages of the copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<ByteSize>,
+    /// The node's disk, which holds a `Disk` copy.
+    #[serde(rename = "ephemeral-storage", skip_serializing_if = "Option::is_none")]
+    pub ephemeral_storage: Option<ByteSize>,
 }
 
 /// What backs the volume.

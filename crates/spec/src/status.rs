@@ -9,16 +9,22 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct DatasetStatus {
     /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The newest version that pods can have.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The newest snapshot in the bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_snapshot: Option<SnapshotStatus>,
     /// About how large one pod's copy is.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub local_copy_bytes: Option<i64>,
     /// What the dataset costs the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceStatus>,
     /// The pods that report to the relay. Absent while no relay answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
     /// `Ready`, `Capturing`, `SnapshotFresh` and `Rebuilding`.
     #[serde(default)]
@@ -56,6 +62,7 @@ pub struct PodsStatus {
     /// The others.
     pub stale: i64,
     /// The oldest version that any pod serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub oldest_version: Option<String>,
     /// The stalest pods, ten at most.
     #[serde(default)]
@@ -69,11 +76,15 @@ pub struct Laggard {
     /// The pod's name.
     pub name: String,
     /// The version that it serves. Absent before its first load.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// Time since the database last confirmed that version.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub age_seconds: Option<i64>,
     /// What keeps it from following, as a constant.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The same for a person, with the next step.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }

@@ -1,0 +1,66 @@
+//! Generates files from the resource's types. `cargo xtask codegen` writes them; any other run
+//! checks them.
+
+mod reference;
+
+use std::{fs, path::Path};
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+use tablecast_spec::ReplicatedDataset;
+
+const NOTICE: &str = "Generated from crates/spec by `cargo xtask codegen`.";
+
+#[test]
+fn generated_files_match_the_types() {
+    let mut crd = serde_json::to_value(ReplicatedDataset::crd()).unwrap();
+    unwrap_descriptions(&mut crd);
+    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    ensure_file(
+        "docs/resource.md",
+        &format!("<!-- {NOTICE} -->\n{}", reference::page(schema)),
+    );
+    ensure_file("crds/replicateddatasets.yaml", &yaml(&crd));
+
+    // Helm upgrades what is in `templates`, unlike what is in `crds`. Deleting a CRD would delete
+    // every dataset.
+    crd["metadata"]["annotations"] = json!({
+        "helm.sh/resource-policy": "keep",
+        "argocd.argoproj.io/sync-options": "Delete=false",
+    });
+    let template = [
+        "{{- if .Values.crds.install }}\n",
+        &yaml(&crd),
+        "{{- end }}\n",
+    ]
+    .concat();
+    ensure_file("charts/tablecast/templates/crd.yaml", &template);
+}
+
+fn yaml(value: &Value) -> String {
+    format!("# {NOTICE}\n{}", serde_saphyr::to_string(value).unwrap())
+}
+
+/// Doc comments are wrapped for the source's width, and `kubectl explain` wraps for its own.
+fn unwrap_descriptions(value: &mut Value) {
+    if let Some(Value::String(text)) = value.get_mut("description") {
+        *text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    }
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(unwrap_descriptions),
+        Value::Array(items) => items.iter_mut().for_each(unwrap_descriptions),
+        _ => {}
+    }
+}
+
+fn ensure_file(name: &str, expected: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(name);
+    if std::env::var("TABLECAST_CODEGEN").as_deref() == Ok("write") {
+        fs::create_dir_all(path.with_file_name("")).unwrap();
+        fs::write(&path, expected).unwrap();
+    }
+    let current = fs::read_to_string(&path).is_ok_and(|text| text == expected);
+    assert!(current, "{name} is out of date; run `cargo xtask codegen`");
+}

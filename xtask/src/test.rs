@@ -1,0 +1,55 @@
+//! `cargo xtask test`.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tablecast_testbed::{Cluster, Minio, Postgres};
+
+use crate::{cargo, execute};
+
+const OLDEST_POSTGRES: u32 = 14;
+/// The module of every test that starts a cluster.
+const CLUSTER_TESTS: &str = "on_cluster::";
+
+/// Runs the tests that `args` choose, or all of them.
+pub fn run(args: &[String]) -> Result<()> {
+    // Tests would install these themselves, but then against their deadlines.
+    Postgres::builder().install()?;
+    Minio::install()?;
+    let no_cluster = Cluster::check_machine().err();
+    match &no_cluster {
+        None => Cluster::install()?,
+        Some(why) => ensure!(std::env::var("CI").as_deref() != Ok("true"), "{why:#}"),
+    }
+
+    let mut tests = cargo_test();
+    tests.args(args);
+    if no_cluster.is_some() {
+        let separator = (!args.iter().any(|arg| arg == "--")).then_some("--");
+        tests.args(separator).args(["--skip", CLUSTER_TESTS]);
+    }
+    execute(&mut tests)?;
+
+    if args.is_empty() {
+        Postgres::builder().version(OLDEST_POSTGRES).install()?;
+        eprintln!("Running the database tests again on PostgreSQL {OLDEST_POSTGRES}");
+        let version = OLDEST_POSTGRES.to_string();
+        execute(
+            cargo_test()
+                .args(["--test", "database"])
+                .env("TABLECAST_TEST_POSTGRES", version),
+        )?;
+    }
+    if let Some(why) = no_cluster {
+        eprintln!("The cluster tests did not run: {why:#}");
+    }
+    Ok(())
+}
+
+/// Always the whole workspace: another choice of packages would unify other features, and compile
+/// the dependencies again.
+fn cargo_test() -> Command {
+    let mut command = cargo(&["test", "--workspace", "--no-fail-fast"]);
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
