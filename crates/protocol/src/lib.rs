@@ -1,5 +1,18 @@
 //! What the relay, the sidecars and the operator say to each other.
 
+mod client;
+pub mod delta;
 mod status;
 
+pub use client::{Following, RelayClient};
 pub use status::*;
+
+/// The relay's HTTP paths. Each needs the dataset's token as a bearer token, if it has one.
+pub mod route {
+    /// `GET ?after=VERSION`: frames without end; 410 if the bucket has them; 503 if not capturing.
+    pub const DELTAS: &str = "/v1/deltas";
+    /// `POST` a [`PodReport`](crate::PodReport); 503 if not capturing.
+    pub const PODS: &str = "/v1/pods";
+    /// `GET` a [`RelayStatus`](crate::RelayStatus).
+    pub const STATUS: &str = "/v1/status";
+}

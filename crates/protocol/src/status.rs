@@ -90,3 +90,10 @@ pub struct PodReport {
     /// How often it found its copy wrong and reloaded.
     pub repairs: u32,
 }
+
+impl Problem {
+    /// A problem with the given reason.
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}

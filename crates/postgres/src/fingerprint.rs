@@ -1,0 +1,195 @@
+//! Notices what the change stream leaves out: DDL that changes what a replicated table holds or means.
+//!
+//! Facts carry a catalog row's `xmin` or OID where that shows a change that was undone again.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Connection, Error, Plan, Result,
+    connection::Row,
+    plan::TablePlan,
+    sql::oid_array,
+};
+
+/// Rows of (kind, subject, name, value). `$1` is the relations, `$2` the types, `$3` the functions,
+/// `$4` the publication, and `$5` the relations through which a table may be published.
+const FACTS: &str = "
+    SELECT 'table', oid, '', concat_ws(' ', relnamespace::regnamespace, relname, relpersistence,
+        relreplident, row_security_active(oid))
+    FROM pg_class WHERE oid = ANY($1::oid[])
+  UNION ALL
+    SELECT 'storage', oid, '', relfilenode::text FROM pg_class WHERE oid = ANY($1)
+  UNION ALL
+    SELECT fact.kind, attrelid, attname::text, fact.value FROM pg_attribute, LATERAL (VALUES
+        (CASE attgenerated WHEN 'v' THEN 'virtual' ELSE 'column' END,
+         concat_ws(' ', attnum, atttypid, atttypmod, attcollation, attgenerated = '')),
+        ('touched', pg_attribute.xmin::text),
+        ('nullable', (NOT attnotnull)::text)
+    ) fact(kind, value)
+    WHERE attrelid = ANY($1) AND attnum > 0 AND NOT attisdropped
+  UNION ALL
+    SELECT 'partition', inhparent, inhrelid::text, xmin::text FROM pg_inherits WHERE inhparent = ANY($1)
+  UNION ALL
+    SELECT CASE WHEN role = '' THEN 'unique' ELSE 'identity' END, indrelid, role || indkey::text, ''
+    FROM pg_index, unnest(ARRAY['', CASE WHEN indisprimary THEN 'primary ' END,
+        CASE WHEN indisreplident THEN 'replica ' END]) role
+    WHERE indrelid = ANY($1) AND role IS NOT NULL AND indisunique AND indimmediate AND indisvalid
+      AND indpred IS NULL
+  UNION ALL
+    SELECT 'type', enumtypid, enumlabel::text, xmin::text FROM pg_enum WHERE enumtypid = ANY($2::oid[])
+  UNION ALL
+    SELECT 'type', t.oid, attnum::text, concat_ws(' ', atttypid, atttypmod)
+    FROM pg_type t JOIN pg_attribute ON attrelid = typrelid WHERE t.oid = ANY($2) AND attnum > 0
+  UNION ALL
+    SELECT 'function', oid, '', xmin::text FROM pg_proc WHERE oid = ANY($3::oid[])
+  UNION ALL
+    SELECT 'publication', 0, '', concat_ws(' ', oid, xmin) FROM pg_publication WHERE pubname = $4
+  UNION ALL
+    SELECT 'published', prrelid, '', r.oid::text FROM pg_publication_rel r
+    WHERE prrelid = ANY($5::oid[]) AND prpubid = (SELECT oid FROM pg_publication WHERE pubname = $4)";
+
+/// Publications of whole schemas came with PostgreSQL 15.
+const SCHEMA_FACTS: &str = "
+  UNION ALL
+    SELECT 'published', c.oid, 'schema', s.oid::text
+    FROM pg_class c JOIN pg_publication_namespace s ON pnnspid = relnamespace
+    WHERE c.oid = ANY($5) AND pnpubid = (SELECT oid FROM pg_publication WHERE pubname = $4)";
+
+/// The query for the facts, with `more` rows of the same shape behind them.
+pub(crate) async fn facts_sql(db: &mut Connection, more: &str) -> Result<String> {
+    let absent = db.execute("SELECT WHERE to_regclass('pg_publication_namespace') IS NOT NULL").await?.is_empty();
+    Ok(format!("{FACTS}{}{more}", if absent { "" } else { SCHEMA_FACTS }))
+}
+
+pub(crate) fn parameters(plan: &Plan) -> [String; 5] {
+    let all = |oids: fn(&TablePlan) -> Vec<u32>| oid_array(plan.tables.iter().flat_map(oids));
+    [
+        all(|table| table.relations.clone()),
+        all(|table| table.alterable_types.clone()),
+        all(|table| table.filter.iter().flat_map(|filter| filter.functions.clone()).collect()),
+        plan.publication.clone(),
+        all(|table| [&table.relations[..], &table.ancestors].concat()),
+    ]
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Table,
+    Partition,
+    Column,
+    /// A virtual generated column, which can make updates fail even if it is not replicated.
+    Virtual,
+    Nullable,
+    Identity,
+    Unique,
+    Type,
+    Function,
+    Publication,
+    Published,
+    /// The file that holds the rows. `TRUNCATE` and `VACUUM FULL` change it, and harm nothing.
+    Storage,
+    /// When a column's entry was last written. `SET DEFAULT` changes it, and harms nothing.
+    Touched,
+}
+
+type Key = (Kind, u32, String);
+
+/// The facts that a plan depends on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<(Key, String)>", into = "Vec<(Key, String)>")]
+pub(crate) struct Fingerprint(BTreeMap<Key, String>);
+
+impl From<Vec<(Key, String)>> for Fingerprint {
+    fn from(facts: Vec<(Key, String)>) -> Self {
+        Self(facts.into_iter().collect())
+    }
+}
+
+impl From<Fingerprint> for Vec<(Key, String)> {
+    fn from(fingerprint: Fingerprint) -> Self {
+        fingerprint.0.into_iter().collect()
+    }
+}
+
+impl Fingerprint {
+    pub async fn take(db: &mut Connection, plan: &Plan) -> Result<Self> {
+        let sql = facts_sql(db, "").await?;
+        Self::of(plan, &db.query(&sql, &parameters(plan).each_ref().map(String::as_str)).await?)
+    }
+
+    pub fn of(plan: &Plan, rows: &[Row]) -> Result<Self> {
+        let owners = owners(plan);
+        let mut facts = BTreeMap::new();
+        for row in rows {
+            let kind = serde_json::from_value(row.text(0)?.into())
+                .map_err(|error| Error::Protocol(error.to_string()))?;
+            let (subject, name) = (row.get(1)?, row.text(2)?);
+            let matters = |table: &&TablePlan| {
+                let is_read = || table.columns.iter().any(|column| column.name == name);
+                match kind {
+                    Kind::Column => table.wants_every_column || is_read(),
+                    Kind::Touched => is_read(),
+                    Kind::Nullable => table.schema.key.iter().any(|&key| table.columns[key].name == name),
+                    Kind::Unique => subject == table.relations[0] && name == table.key_index,
+                    _ => true,
+                }
+            };
+            if owners.get(&subject).is_none_or(|tables| tables.iter().any(matters)) {
+                facts.insert((kind, subject, name.to_owned()), row.text(3)?.to_owned());
+            }
+        }
+        Ok(Self(facts))
+    }
+}
+
+/// The tables that each relation belongs to.
+fn owners(plan: &Plan) -> HashMap<u32, Vec<&TablePlan>> {
+    let mut owners = HashMap::<_, Vec<_>>::new();
+    for table in &plan.tables {
+        table.relations.iter().for_each(|&oid| owners.entry(oid).or_default().push(table));
+    }
+    owners
+}
+
+impl Plan {
+    /// Fails with [`Error::HistoryBroken`] if the catalog has moved away from this plan.
+    pub async fn verify(&self, db: &mut Connection) -> Result<()> {
+        self.holds_under(&Fingerprint::take(db, self).await?)
+    }
+
+    pub(crate) fn holds_under(&self, now: &Fingerprint) -> Result<()> {
+        let (then, now) = (&self.fingerprint.0, &now.0);
+        let changed = |key: &&Key| then.get(*key) != now.get(*key);
+        let owners = owners(self);
+        for (kind, subject, name) in then.keys().chain(now.keys()).filter(changed) {
+            let tables = owners.get(subject).map_or(&[][..], Vec::as_slice);
+            let table = tables.first().map_or("a replicated table".into(), |t| t.schema.name.to_string());
+            let publication = &self.publication;
+            return Err(Error::HistoryBroken(match kind {
+                Kind::Table => format!("{table} was dropped, renamed or altered"),
+                Kind::Partition => format!("the partitions or children of {table} changed"),
+                Kind::Column | Kind::Virtual | Kind::Nullable => {
+                    format!("the column \"{name}\" of {table} was added, dropped or altered")
+                }
+                Kind::Identity | Kind::Unique => format!("the key or replica identity of {table} changed"),
+                Kind::Type => "an enum or composite type of a replicated column changed".into(),
+                Kind::Function => "a function that a `where` calls changed".into(),
+                Kind::Publication => format!("the publication {publication} was dropped or altered"),
+                Kind::Published => format!("{table} left or joined the publication {publication}"),
+                // Sent under its root's name, a partition's truncation sends nothing.
+                Kind::Storage if tables.iter().any(|table| table.streams_as_root) => {
+                    format!("a partition of {table} was truncated or rewritten")
+                }
+                // Together these are `ALTER COLUMN ... USING`, which can keep the type and change the values.
+                Kind::Touched if changed(&&(Kind::Storage, *subject, String::new())) => {
+                    format!("{table} was rewritten after its column \"{name}\" was altered")
+                }
+                Kind::Storage | Kind::Touched => continue,
+            }));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Turns a dataset's tables into a plan, or into every reason why they cannot be replicated.
+
+use std::collections::HashSet;
+
+use tablecast::model::{ColumnSchema, IndexSchema, TableName, TableSchema};
+use tablecast_spec::{DatasetSpec, Table};
+
+use crate::{
+    Connection, Error, Names, Plan, Refusal, Result,
+    catalog::{self, Relation, Server},
+    checks::{self, TableCheck},
+    filter::Filter,
+    fingerprint::Fingerprint,
+    plan::{Leaf, SourceColumn, TablePlan},
+    publication::Supplied,
+};
+
+/// A plan, and what is allowed but unwise about the database.
+pub struct Inspection {
+    /// What to read.
+    pub plan: Plan,
+    /// Risks that stop nothing.
+    pub warnings: Vec<Refusal>,
+}
+
+/// Runs every check and changes nothing. The plan and its fingerprint come from one catalog snapshot.
+pub async fn inspect(db: &mut Connection, spec: &DatasetSpec, names: &Names) -> Result<Inspection> {
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ").await?;
+    let inspection = inspect_snapshot(db, spec, names).await;
+    db.execute("ROLLBACK").await?;
+    inspection
+}
+
+async fn inspect_snapshot(db: &mut Connection, spec: &DatasetSpec, names: &Names) -> Result<Inspection> {
+    let server = catalog::server(db, &names.slot).await?;
+    checks::version(&server)?;
+    let mut refusals = checks::server(&server);
+    let supplied = match &spec.source.publication_name {
+        Some(name) => Some(Supplied::read(db, name, &mut refusals).await?),
+        None => {
+            refusals.extend(checks::may_publish(&server));
+            None
+        }
+    };
+    let mut tables = Vec::new();
+    let mut seen = HashSet::new();
+    for table in &spec.tables {
+        match plan_table(db, table, &server, supplied.as_ref()).await {
+            Ok(planned) if !seen.insert(planned.relations[0]) => {
+                let message = format!("{} is listed twice in tables", planned.schema.name);
+                refusals.push(Refusal::new("InvalidTable", message));
+            }
+            Ok(planned) => tables.push(planned),
+            Err(Error::Refused(more)) => refusals.extend(more),
+            Err(error) => return Err(error),
+        }
+    }
+    refuse(refusals)?;
+    let publication = spec.source.publication_name.as_ref().unwrap_or(&names.slot).clone();
+    let mut plan = Plan { publication, tables, fingerprint: Fingerprint::default() };
+    plan.schema().validate().map_err(|message| Refusal::new("InvalidTable", message))?;
+    plan.fingerprint = Fingerprint::take(db, &plan).await?;
+    Ok(Inspection { plan, warnings: checks::warnings(&server) })
+}
+
+fn refuse(refusals: Vec<Refusal>) -> Result<()> {
+    if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+}
+
+async fn plan_table(
+    db: &mut Connection,
+    table: &Table,
+    server: &Server,
+    supplied: Option<&Supplied>,
+) -> Result<TablePlan> {
+    let name: TableName =
+        table.name.parse().map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
+    let relations = catalog::relations(db, &name).await?;
+    let root = checks::ordinary_table(&name, &relations, server)?;
+    let selected = match &table.columns {
+        Some(names) => names.clone(),
+        None => root.columns.iter().map(|column| column.name.clone()).collect(),
+    };
+    checks::columns_exist(root, table)?;
+    let (key, key_index) = checks::unique_key(root, table.key_columns.as_deref())?;
+    let schema = table_schema(root, table, &selected, &key, server)?;
+    let filter = match &table.filter {
+        Some(predicate) => Some(Filter::compile(db, root, predicate).await?),
+        None => None,
+    };
+
+    let mut needed = selected.clone();
+    let filter_columns = filter.iter().flat_map(|filter| &filter.columns);
+    needed.extend(filter_columns.filter(|name| !selected.contains(name)).cloned());
+    let check = TableCheck {
+        relations: &relations,
+        needed: &needed,
+        key: &key,
+        is_filtered: filter.is_some(),
+        server,
+        supplied,
+    };
+    refuse(check.refusals())?;
+
+    let columns: Vec<_> = (needed.iter().filter_map(|name| root.column(name)))
+        .map(|column| SourceColumn {
+            name: column.name.clone(),
+            type_oid: column.type_oid,
+            typmod: column.typmod,
+        })
+        .collect();
+    let types: Vec<_> = columns.iter().map(|column| column.type_oid).collect();
+    Ok(TablePlan {
+        alterable_types: catalog::alterable_types(db, types).await?,
+        schema,
+        columns,
+        wants_every_column: table.columns.is_none(),
+        filter,
+        key_index: key_index.signature.clone(),
+        relations: relations.iter().map(|relation| relation.oid).collect(),
+        ancestors: root.ancestors.clone(),
+        leaves: check.leaves().map(|leaf| Leaf { oid: leaf.oid, name: leaf.name.clone() }).collect(),
+        streams_as_root: check.streams_as_root(),
+    })
+}
+
+fn table_schema(
+    root: &Relation,
+    table: &Table,
+    selected: &[String],
+    key: &[String],
+    server: &Server,
+) -> Result<TableSchema, Refusal> {
+    let positions = |names: &[String], user: &str| -> Result<Vec<usize>, Refusal> {
+        let position = |name: &String| {
+            selected.iter().position(|selected| selected == name).ok_or_else(|| {
+                let message = format!("{user} of {} needs \"{name}\"; add it to columns", root.name);
+                Refusal::new("InvalidTable", message)
+            })
+        };
+        names.iter().map(position).collect()
+    };
+    let index = |index: &tablecast_spec::Index| {
+        let columns = positions(&index.columns, &format!("the index {}", index.name))?;
+        Ok(IndexSchema { name: index.name.clone(), columns })
+    };
+    Ok(TableSchema {
+        name: root.name.clone(),
+        columns: (selected.iter().filter_map(|name| root.column(name)))
+            .map(|column| ColumnSchema { name: column.name.clone(), ty: column.column_type(server) })
+            .collect(),
+        key: positions(key, "the key")?,
+        indexes: table.indexes.iter().map(index).collect::<Result<_, _>>()?,
+    })
+}

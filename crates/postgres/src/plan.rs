@@ -1,0 +1,78 @@
+//! What an epoch reads from the database. It is stored with the epoch and never changes.
+
+use serde::{Deserialize, Serialize};
+use tablecast::model::{Schema, TableName, TableSchema};
+
+use crate::{filter::Filter, fingerprint::Fingerprint};
+
+/// A dataset's tables, resolved against the catalog at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub(crate) publication: String,
+    pub(crate) tables: Vec<TablePlan>,
+    pub(crate) fingerprint: Fingerprint,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TablePlan {
+    pub schema: TableSchema,
+    /// The schema's columns, and then those that only the filter reads.
+    pub columns: Vec<SourceColumn>,
+    /// Whether a new column would belong in the copy.
+    pub wants_every_column: bool,
+    pub filter: Option<Filter>,
+    /// The signature of the index that makes the key unique.
+    pub key_index: String,
+    /// The table, and then all its partitions.
+    pub relations: Vec<u32>,
+    /// The partitioned tables above it, through which it may be published.
+    pub ancestors: Vec<u32>,
+    /// The relations that hold rows.
+    pub leaves: Vec<Leaf>,
+    /// Whether the stream names the partitioned table in place of its partitions.
+    pub streams_as_root: bool,
+    /// The enums and composites within its columns.
+    pub alterable_types: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SourceColumn {
+    pub name: String,
+    pub type_oid: u32,
+    pub typmod: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Leaf {
+    pub oid: u32,
+    pub name: TableName,
+}
+
+impl Plan {
+    /// The tables as pods hold them.
+    pub fn schema(&self) -> Schema {
+        Schema { tables: self.tables.iter().map(|table| table.schema.clone()).collect() }
+    }
+
+    /// The publication that the changes come from.
+    pub fn publication(&self) -> &str {
+        &self.publication
+    }
+
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.tables.iter().flat_map(|table| &table.leaves)
+    }
+}
+
+impl TablePlan {
+    /// The relations that its changes are sent under.
+    pub fn streamed_relations(&self) -> Vec<u32> {
+        if self.streams_as_root {
+            return vec![self.relations[0]];
+        }
+        self.leaves.iter().map(|leaf| leaf.oid).collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads whole tables at an exact position in the log.
+
+use std::{io, time::Duration};
+
+use bytes::Bytes;
+use tablecast::model::{Cell, Lsn, TableSchema, row};
+
+use crate::{
+    Connection, Error, Names, Plan, Result, Source,
+    connection::only,
+    error::LOCK_NOT_AVAILABLE,
+    nudge, slot,
+    sql::{self, identifiers, literal},
+    wire,
+};
+
+const CHUNK_BYTES: usize = 1 << 20;
+const BLOCKING_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A transaction that sees exactly the commits up to one position.
+pub struct SnapshotReader<'a> {
+    session: Connection,
+    plan: &'a Plan,
+    /// The state that it sees.
+    pub position: u64,
+}
+
+impl<'a> SnapshotReader<'a> {
+    /// Takes a temporary slot's snapshot, locks the tables, and checks that they are still the plan's.
+    /// `db` is another session, for what must see the present.
+    pub async fn begin(
+        source: &Source,
+        db: &mut Connection,
+        plan: &'a Plan,
+        names: &Names,
+        patience: Duration,
+    ) -> Result<Self> {
+        let mut session = Connection::open(source).await?;
+        let mut exporter = Connection::open_for_replication(source).await?;
+        let slot = format!("{}_{:x}", names.slot, exporter.pid);
+        let arguments = format!("{slot} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
+        let exported = slot::create(&mut exporter, db, &arguments, patience).await?;
+        let position = exported.get::<Lsn>(1)?.0;
+        session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        session.execute(&format!("SET TRANSACTION SNAPSHOT {}", literal(exported.text(2)?))).await?;
+        // Closing it drops the slot, which would keep the log for as long as the copy takes.
+        drop(exporter);
+
+        let mut reader = Self { session, plan, position };
+        let locked = reader.lock().await;
+        plan.verify(db).await?;
+        locked?;
+        nudge::mark(db, names, position).await?;
+        Ok(reader)
+    }
+
+    async fn lock(&mut self) -> Result<()> {
+        const REWRITTEN: &str = "SELECT oid::regclass FROM pg_class WHERE oid = ANY($1::oid[])
+                                 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)";
+        // A query takes the lock with only column privileges, which LOCK TABLE cannot. It gives up at
+        // once, since waiting with other locks held could deadlock with the user's DDL.
+        let touch = |table: &crate::plan::TablePlan| {
+            format!("SELECT FROM {} LIMIT 0;", sql::table(&table.schema.name))
+        };
+        let statements: String = self.plan.tables.iter().map(touch).collect();
+        let locked = self.session.execute(&format!("SET lock_timeout = 1; {statements}")).await;
+        locked.map_err(|error| match error.code() {
+            LOCK_NOT_AVAILABLE => Error::Blocked("DDL holds a lock on a replicated table".into()),
+            _ => error,
+        })?;
+        // To a snapshot from before its truncation or rewrite, a table looks empty.
+        let leaves = sql::oid_array(self.plan.leaves().map(|leaf| leaf.oid));
+        match self.session.query(REWRITTEN, &[&leaves]).await?.first() {
+            Some(table) => Err(Error::Blocked(format!("{} was rewritten just now", table.text(0)?))),
+            None => Ok(()),
+        }
+    }
+
+    /// The server process that holds the locks.
+    pub fn pid(&self) -> i32 {
+        self.session.pid
+    }
+
+    /// The planner's guess of the rows in all tables.
+    pub async fn estimated_rows(&mut self) -> Result<u64> {
+        const SQL: &str =
+            "SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8 FROM pg_class WHERE oid = ANY($1::oid[])";
+        let leaves = sql::oid_array(self.plan.leaves().map(|leaf| leaf.oid));
+        only(self.session.query(SQL, &[&leaves]).await?)?.get(0)
+    }
+
+    /// Starts reading a table, in no order: a plain scan costs the database least.
+    pub async fn start_table(&mut self, table: usize) -> Result<()> {
+        let table = &self.plan.tables[table];
+        let columns = identifiers(table.schema.columns.iter().map(|column| &column.name));
+        let predicate = table.filter.as_ref().map_or("true", |filter| &filter.predicate);
+        let name = sql::table(&table.schema.name);
+        self.session.start_copy(&format!("COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT")).await
+    }
+
+    /// The next rows of that table, for a [`LineParser`]. The last chunk says so.
+    pub async fn next_chunk(&mut self) -> Result<(Vec<Bytes>, bool)> {
+        let (mut lines, mut bytes) = (Vec::new(), 0);
+        while bytes < CHUNK_BYTES {
+            match self.session.receiver.next().await? {
+                (b'd', line) => {
+                    bytes += line.len() + size_of::<Bytes>();
+                    lines.push(line);
+                }
+                (b'c', _) => return self.session.rows().await.map(|_| (lines, true)),
+                (b'E', body) => return Err(without_values(wire::server_error(&body))),
+                _ => {}
+            }
+        }
+        Ok((lines, false))
+    }
+}
+
+fn without_values(error: Error) -> Error {
+    match error {
+        Error::Server { code, .. } if code.starts_with("22") || code.starts_with("P0") => {
+            Error::Server { code, message: "a value cannot be sent, or a `where` fails on it".into() }
+        }
+        other => other,
+    }
+}
+
+/// Runs until the process `pid` makes another wait, and then fails, so that the caller lets go.
+/// DDL that waits for a snapshot would make every write queue behind it.
+pub async fn give_way(db: &mut Connection, pid: i32) -> Error {
+    const WAITER: &str = "SELECT pid FROM pg_locks WHERE NOT granted AND $1::int = ANY(pg_blocking_pids(pid))";
+    loop {
+        tokio::time::sleep(BLOCKING_CHECK_INTERVAL).await;
+        match db.query(WAITER, &[&pid.to_string()]).await {
+            Ok(waiters) if waiters.is_empty() => {}
+            Ok(_) => return Error::Blocked("the snapshot gave way to DDL on a replicated table".into()),
+            Err(error) => return error,
+        }
+    }
+}
+
+/// Turns lines of `COPY`'s text format into encoded rows.
+#[derive(Default)]
+pub struct LineParser {
+    row: Vec<u8>,
+    unescaped: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl LineParser {
+    /// The row for one line of a table.
+    pub fn parse(&mut self, table: &TableSchema, line: &[u8]) -> io::Result<&[u8]> {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let has_escapes = memchr::memchr(b'\\', line).is_some();
+        let mut ends = memchr::memchr_iter(b'\t', line).chain([line.len()]);
+        let mut start = 0;
+        self.row.clear();
+        for column in &table.columns {
+            let end = ends.next().ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
+            let cell = match &line[start..end] {
+                b"\\N" => Cell::Null,
+                text if has_escapes => column.ty.parse(unescape(text, &mut self.unescaped), &mut self.scratch),
+                text => column.ty.parse(text, &mut self.scratch),
+            };
+            row::push(&mut self.row, cell);
+            start = end + 1;
+        }
+        Ok(&self.row)
+    }
+}
+
+/// `COPY TO` writes only these escapes, never octal or hexadecimal ones.
+fn unescape<'a>(mut text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    while let Some(at) = memchr::memchr(b'\\', text).filter(|at| at + 1 < text.len()) {
+        out.extend_from_slice(&text[..at]);
+        out.push(match text[at + 1] {
+            b'b' => 8,
+            b'f' => 12,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            b'v' => 11,
+            other => other,
+        });
+        text = &text[at + 2..];
+    }
+    out.extend_from_slice(text);
+    out
+}

@@ -1,0 +1,100 @@
+//! The calling side of the relay's HTTP interface.
+
+use std::{io, net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::BytesMut;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url};
+use tablecast::model::Version;
+use tokio_util::io::StreamReader;
+
+use crate::{PodReport, RelayStatus, delta, route};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The relay sends something every second, so this much silence means a dead connection.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Talks to one relay, or to whichever of them a Service picks.
+#[derive(Clone)]
+pub struct RelayClient {
+    http: Client,
+    url: Url,
+    token: Option<String>,
+}
+
+/// The relay's answer to a follower.
+pub enum Following {
+    /// The frames after the cursor, for as long as the follower keeps up.
+    Frames(BoxStream<'static, io::Result<BytesMut>>),
+    /// The relay no longer holds that part of the history, or that epoch; the bucket does.
+    Gone,
+}
+
+impl RelayClient {
+    /// Trusts only `ca_pem` if it is given. `address` is dialled in place of the URL's host.
+    pub fn new(
+        url: &str,
+        ca_pem: Option<&[u8]>,
+        token: Option<&str>,
+        address: Option<SocketAddr>,
+    ) -> Result<Self> {
+        let url = Url::parse(url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .context("the relay's URL must be like http://127.0.0.1:7420 or https://host:7420")?;
+        let mut builder =
+            Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT);
+        if let Some(pem) = ca_pem {
+            let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
+            ensure!(!roots.is_empty(), "the relay's CA file holds no PEM certificate");
+            builder = builder.tls_certs_only(roots);
+        } else if url.scheme() == "http" {
+            // Spares loading the system's roots, which an image may not have.
+            builder = builder.tls_certs_only([]);
+        }
+        if let (Some(address), Some(host)) = (address, url.host_str()) {
+            builder = builder.resolve(host, address);
+        }
+        Ok(Self { http: builder.build()?, url, token: token.map(|token| token.trim().into()) })
+    }
+
+    /// What the relay knows of its dataset and pods.
+    pub async fn status(&self) -> Result<RelayStatus> {
+        Ok(self.send(self.request(Method::GET, route::STATUS)?).await?.json().await?)
+    }
+
+    /// Tells the relay how a pod is doing.
+    pub async fn report(&self, report: &PodReport) -> Result<()> {
+        self.send(self.request(Method::POST, route::PODS)?.json(report)).await.map(drop)
+    }
+
+    /// Asks for everything after `cursor`.
+    pub async fn follow(&self, cursor: Version) -> Result<Following> {
+        let request = self.request(Method::GET, route::DELTAS)?.query(&[("after", cursor)]);
+        let response = self.send(request).await?;
+        if response.status() == StatusCode::GONE {
+            return Ok(Following::Gone);
+        }
+        let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
+        Ok(Following::Frames(delta::frames(bytes).boxed()))
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+        let request = self.http.request(method, self.url.join(path)?);
+        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let relay = self.url.origin().ascii_serialization();
+        let response = request.send().await.map_err(|error| {
+            anyhow!("cannot reach the relay at {relay}: {}", anyhow!(error).root_cause())
+        })?;
+        let status = response.status();
+        if !status.is_success() && status != StatusCode::GONE {
+            let text = response.text().await.unwrap_or_default();
+            bail!("the relay at {relay} answered {status}: {}", text.lines().next().unwrap_or(""));
+        }
+        Ok(response)
+    }
+}
