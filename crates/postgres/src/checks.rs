@@ -18,7 +18,10 @@ pub(crate) fn version(server: &Server) -> Result<(), Refusal> {
     if server.version >= OLDEST_VERSION {
         return Ok(());
     }
-    let message = format!("this is PostgreSQL {}; upgrade to {OLDEST_VERSION} or later", server.version);
+    let message = format!(
+        "this is PostgreSQL {}; upgrade to {OLDEST_VERSION} or later",
+        server.version
+    );
     Err(Refusal::new("UnsupportedServer", message))
 }
 
@@ -44,7 +47,9 @@ pub(crate) fn server(server: &Server) -> Vec<Refusal> {
 
 /// A synchronous standby holds up commits until it confirms them, which the relay does late.
 pub(crate) fn not_synchronous(standby_names: &str) -> Result<(), Refusal> {
-    let mut names = standby_names.split([',', '(', ')', ' ', '\t']).map(|name| name.trim_matches('"'));
+    let mut names = standby_names
+        .split([',', '(', ')', ' ', '\t'])
+        .map(|name| name.trim_matches('"'));
     if !names.any(|name| name == "*" || name.eq_ignore_ascii_case(APPLICATION_NAME)) {
         return Ok(());
     }
@@ -57,9 +62,11 @@ pub(crate) fn not_synchronous(standby_names: &str) -> Result<(), Refusal> {
 
 pub(crate) fn may_publish(server: &Server) -> Option<Refusal> {
     let (role, database) = (identifier(&server.role), identifier(&server.database));
-    let message = format!("{role} may not create a publication; allow it, or set source.publicationName");
+    let message =
+        format!("{role} may not create a publication; allow it, or set source.publicationName");
     let fix = format!("GRANT CREATE ON DATABASE {database} TO {role};");
-    (!server.may_create_publication).then(|| Refusal::new("MissingPrivilege", message).fixed_by(fix))
+    (!server.may_create_publication)
+        .then(|| Refusal::new("MissingPrivilege", message).fixed_by(fix))
 }
 
 pub(crate) fn warnings(server: &Server) -> Vec<Refusal> {
@@ -84,14 +91,22 @@ pub(crate) fn ordinary_table<'a>(
         );
         return Err(Refusal::new("TableNotFound", message));
     };
-    if let Some(other) = relations.iter().find(|relation| !matches!(relation.kind, 'r' | 'p')) {
-        let message = format!("{} is not an ordinary table, so its changes cannot be read", other.name);
+    if let Some(other) = relations
+        .iter()
+        .find(|relation| !matches!(relation.kind, 'r' | 'p'))
+    {
+        let message = format!(
+            "{} is not an ordinary table, so its changes cannot be read",
+            other.name
+        );
         return Err(unsupported(message));
     }
     if let (false, Some(child)) = (root.is_partitioned(), relations.get(1)) {
         let (child, parent) = (sql::table(&child.name), sql::table(name));
         let message = format!("{child} inherits from {name}, and no key is unique across both");
-        return Err(unsupported(message).fixed_by(format!("ALTER TABLE {child} NO INHERIT {parent};")));
+        return Err(
+            unsupported(message).fixed_by(format!("ALTER TABLE {child} NO INHERIT {parent};"))
+        );
     }
     if let Some(unlogged) = relations.iter().find(|relation| !relation.is_logged) {
         let fix = format!("ALTER TABLE {} SET LOGGED;", sql::table(&unlogged.name));
@@ -102,8 +117,15 @@ pub(crate) fn ordinary_table<'a>(
 
 pub(crate) fn columns_exist(root: &Relation, table: &Table) -> Result<(), Refusal> {
     let indexed = table.indexes.iter().map(|index| &index.columns);
-    let mut named = table.columns.iter().chain(&table.key_columns).chain(indexed).flatten();
-    let Some(missing) = named.find(|name| root.column(name).is_none()) else { return Ok(()) };
+    let mut named = table
+        .columns
+        .iter()
+        .chain(&table.key_columns)
+        .chain(indexed)
+        .flatten();
+    let Some(missing) = named.find(|name| root.column(name).is_none()) else {
+        return Ok(());
+    };
     let message = format!(
         "{} has no column {}; write each name exactly as the catalog has it, without quotes",
         root.name,
@@ -118,7 +140,8 @@ pub(crate) fn unique_key<'a>(
     key_columns: Option<&[String]>,
 ) -> Result<(Vec<String>, &'a UniqueIndex), Refusal> {
     let (name, table) = (&root.name, sql::table(&root.name));
-    let unusable = |message: String, fix: String| Refusal::new("NoUsableKey", message).fixed_by(fix);
+    let unusable =
+        |message: String, fix: String| Refusal::new("NoUsableKey", message).fixed_by(fix);
     let primary = root.unique_indexes.iter().find(|index| index.is_primary);
     let Some(key) = key_columns.or(primary.map(|index| &index.columns[..])) else {
         return Err(unusable(
@@ -126,7 +149,11 @@ pub(crate) fn unique_key<'a>(
             format!("ALTER TABLE {table} ADD PRIMARY KEY (...);"),
         ));
     };
-    if let Some(nullable) = key.iter().filter_map(|name| root.column(name)).find(|c| !c.not_null) {
+    if let Some(nullable) = key
+        .iter()
+        .filter_map(|name| root.column(name))
+        .find(|c| !c.not_null)
+    {
         let column = identifier(&nullable.name);
         return Err(unusable(
             format!("the key column {column} of {name} may be null"),
@@ -136,7 +163,11 @@ pub(crate) fn unique_key<'a>(
     let columns = identifiers(key);
     let within_key = |index: &&UniqueIndex| index.columns.iter().all(|column| key.contains(column));
     let mut indexes = root.unique_indexes.iter().filter(within_key).peekable();
-    let flaw = if indexes.peek().is_some() { "is deferrable" } else { "has no unique index" };
+    let flaw = if indexes.peek().is_some() {
+        "is deferrable"
+    } else {
+        "has no unique index"
+    };
     let index = indexes.find(|index| !index.is_deferrable).ok_or_else(|| {
         unusable(
             format!("the key ({columns}) of {name} {flaw}"),
@@ -159,12 +190,17 @@ pub(crate) struct TableCheck<'a> {
 
 impl TableCheck<'_> {
     pub fn leaves(&self) -> impl Iterator<Item = &Relation> {
-        self.relations.iter().filter(|relation| !relation.is_partitioned())
+        self.relations
+            .iter()
+            .filter(|relation| !relation.is_partitioned())
     }
 
     pub fn streams_as_root(&self) -> bool {
         let root = &self.relations[0];
-        root.is_partitioned() && self.supplied.is_some_and(|supplied| supplied.sends(root.oid))
+        root.is_partitioned()
+            && self
+                .supplied
+                .is_some_and(|supplied| supplied.sends(root.oid))
     }
 
     pub fn refusals(&self) -> Vec<Refusal> {
@@ -189,12 +225,18 @@ impl TableCheck<'_> {
             let schema = identifier(&name.schema);
             return Err(denied.fixed_by(format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
         }
-        if !self.needed.iter().filter_map(|name| root.column(name)).all(|column| column.is_readable) {
+        if !self
+            .needed
+            .iter()
+            .filter_map(|name| root.column(name))
+            .all(|column| column.is_readable)
+        {
             return Err(denied.fixed_by(format!("GRANT SELECT ON {} TO {role};", sql::table(name))));
         }
         if root.has_row_security {
-            let message =
-                format!("row-level security on {name} hides rows from snapshots but not from the stream");
+            let message = format!(
+                "row-level security on {name} hides rows from snapshots but not from the stream"
+            );
             let fix = format!("ALTER ROLE {role} BYPASSRLS;");
             return Err(Refusal::new("RowLevelSecurity", message).fixed_by(fix));
         }
@@ -222,7 +264,9 @@ impl TableCheck<'_> {
             Identity::Full => return Ok(()),
             _ if self.is_filtered => format!("`where` needs the whole old row of {name}"),
             Identity::Columns(columns) if is_key(columns) => return Ok(()),
-            Identity::Columns(_) => format!("the replica identity of {name} does not cover its key"),
+            Identity::Columns(_) => {
+                format!("the replica identity of {name} does not cover its key")
+            }
             Identity::Nothing => {
                 format!("{name} has no replica identity, so publishing it would fail its updates")
             }
@@ -237,7 +281,10 @@ impl TableCheck<'_> {
             Some(index) => format!("USING INDEX {}", identifier(&index.name)),
             None => "FULL".into(),
         };
-        let fix = format!("ALTER TABLE {} REPLICA IDENTITY {identity};", sql::table(name));
+        let fix = format!(
+            "ALTER TABLE {} REPLICA IDENTITY {identity};",
+            sql::table(name)
+        );
         Err(Refusal::new("NoReplicaIdentity", message).fixed_by(fix))
     }
 
@@ -245,8 +292,12 @@ impl TableCheck<'_> {
         let can_publish = self.server.version >= GENERATED_COLUMNS_VERSION;
         let (name, table) = (&relation.name, sql::table(&relation.name));
         for column in &relation.columns {
-            let Some(kind) = column.generated else { continue };
-            let unwilling = self.supplied.filter(|supplied| !supplied.sends_generated_columns);
+            let Some(kind) = column.generated else {
+                continue;
+            };
+            let unwilling = self
+                .supplied
+                .filter(|supplied| !supplied.sends_generated_columns);
             if kind == 's' && can_publish && unwilling.is_none() {
                 continue;
             }
@@ -256,7 +307,8 @@ impl TableCheck<'_> {
                 continue;
             }
             let column = identifier(&column.name);
-            let message = format!("the generated column {column} of {name} is not in the change stream");
+            let message =
+                format!("the generated column {column} of {name} is not in the change stream");
             let refusal = |next: &str| Refusal::new("GeneratedColumn", format!("{message}{next}"));
             return Err(match (kind, unwilling) {
                 ('s', Some(supplied)) if can_publish => refusal("").fixed_by(format!(

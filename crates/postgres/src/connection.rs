@@ -56,7 +56,10 @@ impl Connection {
             let message = format!("no replication connection can be opened: {error}");
             match error.code() {
                 INSUFFICIENT_PRIVILEGE => Refusal::new("MissingPrivilege", message)
-                    .fixed_by(format!("ALTER ROLE {} REPLICATION;", identifier(&source.user)))
+                    .fixed_by(format!(
+                        "ALTER ROLE {} REPLICATION;",
+                        identifier(&source.user)
+                    ))
                     .into(),
                 TOO_MANY_CONNECTIONS => Refusal::new("NoFreeSender", message)
                     .fixed_by("ALTER SYSTEM SET max_wal_senders = 20; -- then restart")
@@ -108,7 +111,12 @@ impl Connection {
         sql: &str,
         parameters: &[&str],
     ) -> Result<Vec<T>> {
-        let rows = self.query(&format!("SELECT to_json(result) FROM ({sql}) result"), parameters).await?;
+        let rows = self
+            .query(
+                &format!("SELECT to_json(result) FROM ({sql}) result"),
+                parameters,
+            )
+            .await?;
         let read = |row: &Row| {
             serde_json::from_str(row.text(0)?).map_err(|error| Error::Protocol(error.to_string()))
         };
@@ -116,12 +124,17 @@ impl Connection {
     }
 
     pub(crate) async fn prepare(&mut self, name: &str, sql: &str) -> Result<()> {
-        let messages = |out: &mut _| frontend::parse(name, sql, [], out).map(|()| frontend::sync(out));
+        let messages =
+            |out: &mut _| frontend::parse(name, sql, [], out).map(|()| frontend::sync(out));
         self.sender.send(messages).await?;
         self.rows().await.map(drop)
     }
 
-    pub(crate) async fn query_prepared(&mut self, name: &str, parameters: &[&str]) -> Result<Vec<Row>> {
+    pub(crate) async fn query_prepared(
+        &mut self,
+        name: &str,
+        parameters: &[&str],
+    ) -> Result<Vec<Row>> {
         let as_text = |value: &&str, out: &mut bytes::BytesMut| {
             out.extend_from_slice(value.as_bytes());
             Ok(IsNull::No)
@@ -168,7 +181,9 @@ impl Connection {
 
 /// The one row of a result.
 pub(crate) fn only<T>(rows: Vec<T>) -> Result<T> {
-    rows.into_iter().next().ok_or_else(|| Error::Protocol("a result has no row".into()))
+    rows.into_iter()
+        .next()
+        .ok_or_else(|| Error::Protocol("a result has no row".into()))
 }
 
 impl Row {

@@ -33,10 +33,20 @@ impl Filter {
         let compiled = Self::compile_as_index(db, table, text).await;
         db.execute("ROLLBACK TO scratch; RELEASE scratch").await?;
         compiled.map_err(|error| {
-            let Error::Server { code, message } = &error else { return error };
+            let Error::Server { code, message } = &error else {
+                return error;
+            };
             let cause = message.replace("index predicate", "`where`");
-            let next = if code == INSUFFICIENT_PRIVILEGE { "; grant it to Tablecast's role" } else { "" };
-            Refusal::new("InvalidWhere", format!("the `where` of {}: {cause}{next}", table.name)).into()
+            let next = if code == INSUFFICIENT_PRIVILEGE {
+                "; grant it to Tablecast's role"
+            } else {
+                ""
+            };
+            Refusal::new(
+                "InvalidWhere",
+                format!("the `where` of {}: {cause}{next}", table.name),
+            )
+            .into()
         })
     }
 
@@ -51,10 +61,18 @@ impl Filter {
             FROM pg_index WHERE indrelid = $1::regclass";
 
         let scratch = format!("pg_temp.{}", identifier(&table.name.name));
-        let columns = table.columns.iter().map(|c| format!("{} {}", identifier(&c.name), c.type_sql));
-        db.execute(&format!("CREATE TABLE {scratch} ({})", sql::list(columns))).await?;
+        let columns = table
+            .columns
+            .iter()
+            .map(|c| format!("{} {}", identifier(&c.name), c.type_sql));
+        db.execute(&format!("CREATE TABLE {scratch} ({})", sql::list(columns)))
+            .await?;
         // The text ends a single statement whose grammar allows nothing after one expression.
-        db.query(&format!("CREATE INDEX ON {scratch} ((1)) WHERE {text}"), &[]).await?;
+        db.query(
+            &format!("CREATE INDEX ON {scratch} ((1)) WHERE {text}"),
+            &[],
+        )
+        .await?;
         let mut filter: Self = only(db.select(COMPILED, &[&scratch]).await?)?;
         let used = filter.columns.iter().filter_map(|name| table.column(name));
         filter.types = used.map(|column| column.type_sql.clone()).collect();
@@ -63,21 +81,33 @@ impl Filter {
     }
 
     /// Whether each candidate passes.
-    pub async fn evaluate(&self, db: &mut Connection, candidates: &[Candidate<'_>]) -> Result<Vec<bool>> {
+    pub async fn evaluate(
+        &self,
+        db: &mut Connection,
+        candidates: &[Candidate<'_>],
+    ) -> Result<Vec<bool>> {
         let json = serde_json::to_string(candidates).expect("texts are JSON");
-        let rows = db.query(&self.evaluation_sql(), &[&json]).await.map_err(|error| match error {
-            // The server's message may quote the row.
-            Error::Server { code, .. } if ["22", "23", "42", "P0"].contains(&&code[..2]) => {
-                Error::HistoryBroken(format!("a `where` failed on a row (SQLSTATE {code})"))
-            }
-            other => other,
-        })?;
+        let rows =
+            db.query(&self.evaluation_sql(), &[&json])
+                .await
+                .map_err(|error| match error {
+                    // The server's message may quote the row.
+                    Error::Server { code, .. }
+                        if ["22", "23", "42", "P0"].contains(&&code[..2]) =>
+                    {
+                        Error::HistoryBroken(format!("a `where` failed on a row (SQLSTATE {code})"))
+                    }
+                    other => other,
+                })?;
         rows.iter().map(|row| Ok(row.text(0)? == "t")).collect()
     }
 
     fn evaluation_sql(&self) -> String {
         let column = |(place, (name, type_sql)): (usize, (&String, &String))| {
-            format!("(given.cells ->> {place})::{type_sql} AS {}", identifier(name))
+            format!(
+                "(given.cells ->> {place})::{type_sql} AS {}",
+                identifier(name)
+            )
         };
         let columns = sql::list(self.columns.iter().zip(&self.types).enumerate().map(column));
         format!(

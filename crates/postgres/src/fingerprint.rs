@@ -6,12 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Connection, Error, Plan, Result,
-    connection::Row,
-    plan::TablePlan,
-    sql::oid_array,
-};
+use crate::{Connection, Error, Plan, Result, connection::Row, plan::TablePlan, sql::oid_array};
 
 /// Rows of (kind, subject, name, value). `$1` is the relations, `$2` the types, `$3` the functions,
 /// `$4` the publication, and `$5` the relations through which a table may be published.
@@ -59,8 +54,14 @@ const SCHEMA_FACTS: &str = "
 
 /// The query for the facts, with `more` rows of the same shape behind them.
 pub(crate) async fn facts_sql(db: &mut Connection, more: &str) -> Result<String> {
-    let absent = db.execute("SELECT WHERE to_regclass('pg_publication_namespace') IS NOT NULL").await?.is_empty();
-    Ok(format!("{FACTS}{}{more}", if absent { "" } else { SCHEMA_FACTS }))
+    let absent = db
+        .execute("SELECT WHERE to_regclass('pg_publication_namespace') IS NOT NULL")
+        .await?
+        .is_empty();
+    Ok(format!(
+        "{FACTS}{}{more}",
+        if absent { "" } else { SCHEMA_FACTS }
+    ))
 }
 
 pub(crate) fn parameters(plan: &Plan) -> [String; 5] {
@@ -68,7 +69,13 @@ pub(crate) fn parameters(plan: &Plan) -> [String; 5] {
     [
         all(|table| table.relations.clone()),
         all(|table| table.alterable_types.clone()),
-        all(|table| table.filter.iter().flat_map(|filter| filter.functions.clone()).collect()),
+        all(|table| {
+            table
+                .filter
+                .iter()
+                .flat_map(|filter| filter.functions.clone())
+                .collect()
+        }),
         plan.publication.clone(),
         all(|table| [&table.relations[..], &table.ancestors].concat()),
     ]
@@ -117,7 +124,11 @@ impl From<Fingerprint> for Vec<(Key, String)> {
 impl Fingerprint {
     pub async fn take(db: &mut Connection, plan: &Plan) -> Result<Self> {
         let sql = facts_sql(db, "").await?;
-        Self::of(plan, &db.query(&sql, &parameters(plan).each_ref().map(String::as_str)).await?)
+        Self::of(
+            plan,
+            &db.query(&sql, &parameters(plan).each_ref().map(String::as_str))
+                .await?,
+        )
     }
 
     pub fn of(plan: &Plan, rows: &[Row]) -> Result<Self> {
@@ -132,12 +143,19 @@ impl Fingerprint {
                 match kind {
                     Kind::Column => table.wants_every_column || is_read(),
                     Kind::Touched => is_read(),
-                    Kind::Nullable => table.schema.key.iter().any(|&key| table.columns[key].name == name),
+                    Kind::Nullable => table
+                        .schema
+                        .key
+                        .iter()
+                        .any(|&key| table.columns[key].name == name),
                     Kind::Unique => subject == table.relations[0] && name == table.key_index,
                     _ => true,
                 }
             };
-            if owners.get(&subject).is_none_or(|tables| tables.iter().any(matters)) {
+            if owners
+                .get(&subject)
+                .is_none_or(|tables| tables.iter().any(matters))
+            {
                 facts.insert((kind, subject, name.to_owned()), row.text(3)?.to_owned());
             }
         }
@@ -149,7 +167,10 @@ impl Fingerprint {
 fn owners(plan: &Plan) -> HashMap<u32, Vec<&TablePlan>> {
     let mut owners = HashMap::<_, Vec<_>>::new();
     for table in &plan.tables {
-        table.relations.iter().for_each(|&oid| owners.entry(oid).or_default().push(table));
+        table
+            .relations
+            .iter()
+            .for_each(|&oid| owners.entry(oid).or_default().push(table));
     }
     owners
 }
@@ -166,7 +187,9 @@ impl Plan {
         let owners = owners(self);
         for (kind, subject, name) in then.keys().chain(now.keys()).filter(changed) {
             let tables = owners.get(subject).map_or(&[][..], Vec::as_slice);
-            let table = tables.first().map_or("a replicated table".into(), |t| t.schema.name.to_string());
+            let table = tables
+                .first()
+                .map_or("a replicated table".into(), |t| t.schema.name.to_string());
             let publication = &self.publication;
             return Err(Error::HistoryBroken(match kind {
                 Kind::Table => format!("{table} was dropped, renamed or altered"),
@@ -174,10 +197,14 @@ impl Plan {
                 Kind::Column | Kind::Virtual | Kind::Nullable => {
                     format!("the column \"{name}\" of {table} was added, dropped or altered")
                 }
-                Kind::Identity | Kind::Unique => format!("the key or replica identity of {table} changed"),
+                Kind::Identity | Kind::Unique => {
+                    format!("the key or replica identity of {table} changed")
+                }
                 Kind::Type => "an enum or composite type of a replicated column changed".into(),
                 Kind::Function => "a function that a `where` calls changed".into(),
-                Kind::Publication => format!("the publication {publication} was dropped or altered"),
+                Kind::Publication => {
+                    format!("the publication {publication} was dropped or altered")
+                }
                 Kind::Published => format!("{table} left or joined the publication {publication}"),
                 // Sent under its root's name, a partition's truncation sends nothing.
                 Kind::Storage if tables.iter().any(|table| table.streams_as_root) => {

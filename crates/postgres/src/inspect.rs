@@ -31,7 +31,11 @@ pub async fn inspect(db: &mut Connection, spec: &DatasetSpec, names: &Names) -> 
     inspection
 }
 
-async fn inspect_snapshot(db: &mut Connection, spec: &DatasetSpec, names: &Names) -> Result<Inspection> {
+async fn inspect_snapshot(
+    db: &mut Connection,
+    spec: &DatasetSpec,
+    names: &Names,
+) -> Result<Inspection> {
     let server = catalog::server(db, &names.slot).await?;
     checks::version(&server)?;
     let mut refusals = checks::server(&server);
@@ -56,15 +60,33 @@ async fn inspect_snapshot(db: &mut Connection, spec: &DatasetSpec, names: &Names
         }
     }
     refuse(refusals)?;
-    let publication = spec.source.publication_name.as_ref().unwrap_or(&names.slot).clone();
-    let mut plan = Plan { publication, tables, fingerprint: Fingerprint::default() };
-    plan.schema().validate().map_err(|message| Refusal::new("InvalidTable", message))?;
+    let publication = spec
+        .source
+        .publication_name
+        .as_ref()
+        .unwrap_or(&names.slot)
+        .clone();
+    let mut plan = Plan {
+        publication,
+        tables,
+        fingerprint: Fingerprint::default(),
+    };
+    plan.schema()
+        .validate()
+        .map_err(|message| Refusal::new("InvalidTable", message))?;
     plan.fingerprint = Fingerprint::take(db, &plan).await?;
-    Ok(Inspection { plan, warnings: checks::warnings(&server) })
+    Ok(Inspection {
+        plan,
+        warnings: checks::warnings(&server),
+    })
 }
 
 fn refuse(refusals: Vec<Refusal>) -> Result<()> {
-    if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+    if refusals.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Refused(refusals))
+    }
 }
 
 async fn plan_table(
@@ -73,13 +95,19 @@ async fn plan_table(
     server: &Server,
     supplied: Option<&Supplied>,
 ) -> Result<TablePlan> {
-    let name: TableName =
-        table.name.parse().map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
+    let name: TableName = table
+        .name
+        .parse()
+        .map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
     let relations = catalog::relations(db, &name).await?;
     let root = checks::ordinary_table(&name, &relations, server)?;
     let selected = match &table.columns {
         Some(names) => names.clone(),
-        None => root.columns.iter().map(|column| column.name.clone()).collect(),
+        None => root
+            .columns
+            .iter()
+            .map(|column| column.name.clone())
+            .collect(),
     };
     checks::columns_exist(root, table)?;
     let (key, key_index) = checks::unique_key(root, table.key_columns.as_deref())?;
@@ -91,7 +119,11 @@ async fn plan_table(
 
     let mut needed = selected.clone();
     let filter_columns = filter.iter().flat_map(|filter| &filter.columns);
-    needed.extend(filter_columns.filter(|name| !selected.contains(name)).cloned());
+    needed.extend(
+        filter_columns
+            .filter(|name| !selected.contains(name))
+            .cloned(),
+    );
     let check = TableCheck {
         relations: &relations,
         needed: &needed,
@@ -119,7 +151,13 @@ async fn plan_table(
         key_index: key_index.signature.clone(),
         relations: relations.iter().map(|relation| relation.oid).collect(),
         ancestors: root.ancestors.clone(),
-        leaves: check.leaves().map(|leaf| Leaf { oid: leaf.oid, name: leaf.name.clone() }).collect(),
+        leaves: check
+            .leaves()
+            .map(|leaf| Leaf {
+                oid: leaf.oid,
+                name: leaf.name.clone(),
+            })
+            .collect(),
         streams_as_root: check.streams_as_root(),
     })
 }
@@ -133,21 +171,33 @@ fn table_schema(
 ) -> Result<TableSchema, Refusal> {
     let positions = |names: &[String], user: &str| -> Result<Vec<usize>, Refusal> {
         let position = |name: &String| {
-            selected.iter().position(|selected| selected == name).ok_or_else(|| {
-                let message = format!("{user} of {} needs \"{name}\"; add it to columns", root.name);
-                Refusal::new("InvalidTable", message)
-            })
+            selected
+                .iter()
+                .position(|selected| selected == name)
+                .ok_or_else(|| {
+                    let message = format!(
+                        "{user} of {} needs \"{name}\"; add it to columns",
+                        root.name
+                    );
+                    Refusal::new("InvalidTable", message)
+                })
         };
         names.iter().map(position).collect()
     };
     let index = |index: &tablecast_spec::Index| {
         let columns = positions(&index.columns, &format!("the index {}", index.name))?;
-        Ok(IndexSchema { name: index.name.clone(), columns })
+        Ok(IndexSchema {
+            name: index.name.clone(),
+            columns,
+        })
     };
     Ok(TableSchema {
         name: root.name.clone(),
         columns: (selected.iter().filter_map(|name| root.column(name)))
-            .map(|column| ColumnSchema { name: column.name.clone(), ty: column.column_type(server) })
+            .map(|column| ColumnSchema {
+                name: column.name.clone(),
+                ty: column.column_type(server),
+            })
             .collect(),
         key: positions(key, "the key")?,
         indexes: table.indexes.iter().map(index).collect::<Result<_, _>>()?,

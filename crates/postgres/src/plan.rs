@@ -54,7 +54,13 @@ pub(crate) struct Leaf {
 impl Plan {
     /// The tables as pods hold them.
     pub fn schema(&self) -> Schema {
-        Schema { tables: self.tables.iter().map(|table| table.schema.clone()).collect() }
+        Schema {
+            tables: self
+                .tables
+                .iter()
+                .map(|table| table.schema.clone())
+                .collect(),
+        }
     }
 
     /// The publication that the changes come from.

@@ -64,10 +64,20 @@ impl Projection {
         let mut feeds = HashMap::<_, Vec<_>>::new();
         for (table, planned) in plan.tables.iter().enumerate() {
             for oid in planned.streamed_relations() {
-                feeds.entry(oid).or_default().push(Feed { table, places: None });
+                feeds.entry(oid).or_default().push(Feed {
+                    table,
+                    places: None,
+                });
             }
         }
-        Self { plan, replay, feeds, commit_start: 0, has_begun: false, encoder: Encoder::default() }
+        Self {
+            plan,
+            replay,
+            feeds,
+            commit_start: 0,
+            has_begun: false,
+            encoder: Encoder::default(),
+        }
     }
 
     /// The records for a batch. `db` evaluates any `where`.
@@ -83,7 +93,9 @@ impl Projection {
         for step in steps {
             self.write(step, &mut projected)?;
         }
-        batch.through.map_or(Ok(()), |through| self.replay.reach(through))?;
+        batch
+            .through
+            .map_or(Ok(()), |through| self.replay.reach(through))?;
         Ok(projected)
     }
 
@@ -95,7 +107,10 @@ impl Projection {
                 return Ok(());
             }
             Message::Commit { end, time } => {
-                steps.push(Step::Commit(Commit { position: end, time }));
+                steps.push(Step::Commit(Commit {
+                    position: end,
+                    time,
+                }));
                 return Ok(());
             }
             Message::Relation(relation) => {
@@ -107,7 +122,8 @@ impl Projection {
             _ if self.replay.is_before_epoch(self.commit_start) => return Ok(()),
             Message::Ignored => return Ok(()),
             Message::Emitted { content, .. } => {
-                let mark = nudge::marked_position(content).map(|position| Record::Mark { position });
+                let mark =
+                    nudge::marked_position(content).map(|position| Record::Mark { position });
                 steps.extend(mark.map(Step::Record));
                 return Ok(());
             }
@@ -119,20 +135,34 @@ impl Projection {
         for feed in self.feeds.get(&relation).into_iter().flatten() {
             let pick = |tuple: &Tuple<'a>| {
                 let places = feed.places.as_ref();
-                let picked = places.and_then(|all| all.iter().map(|&at| tuple.get(at).copied()).collect());
+                let picked =
+                    places.and_then(|all| all.iter().map(|&at| tuple.get(at).copied()).collect());
                 picked.ok_or_else(|| {
                     let table = &self.plan.tables[feed.table].schema.name;
-                    Error::HistoryBroken(format!("the columns or replica identity of {table} changed"))
+                    Error::HistoryBroken(format!(
+                        "the columns or replica identity of {table} changed"
+                    ))
                 })
             };
-            let (old, new) = (old.as_ref().map(pick).transpose()?, new.as_ref().map(pick).transpose()?);
-            steps.push(Step::Change(Change { table: feed.table, old, new, is_update }));
+            let (old, new) = (
+                old.as_ref().map(pick).transpose()?,
+                new.as_ref().map(pick).transpose()?,
+            );
+            steps.push(Step::Change(Change {
+                table: feed.table,
+                old,
+                new,
+                is_update,
+            }));
         }
         Ok(())
     }
 
     fn read_truncate(&self, relations: &[u32], steps: &mut Vec<Step<'_>>) -> Result<()> {
-        let feeds = relations.iter().filter_map(|oid| self.feeds.get(oid)).flatten();
+        let feeds = relations
+            .iter()
+            .filter_map(|oid| self.feeds.get(oid))
+            .flatten();
         let mut tables: Vec<_> = feeds.map(|feed| feed.table).collect();
         tables.sort_unstable();
         for emptied in tables.chunk_by(|a, b| a == b) {
@@ -140,9 +170,13 @@ impl Projection {
             // A copy does not know which of its rows came from which partition.
             if emptied.len() < table.streamed_relations().len() {
                 let name = &table.schema.name;
-                return Err(Error::HistoryBroken(format!("a partition of {name} was truncated")));
+                return Err(Error::HistoryBroken(format!(
+                    "a partition of {name} was truncated"
+                )));
             }
-            steps.push(Step::Record(Record::Truncate { table: emptied[0] as u32 }));
+            steps.push(Step::Record(Record::Truncate {
+                table: emptied[0] as u32,
+            }));
         }
         Ok(())
     }
@@ -161,18 +195,25 @@ impl Projection {
                     return self.replay.meet_again(commit);
                 }
                 out.last_commit = Some(commit);
-                out.frame.push(Record::Commit { position: commit.position });
+                out.frame.push(Record::Commit {
+                    position: commit.position,
+                });
                 return Ok(());
             }
             Step::Record(record) => record,
-            Step::Change(change) => match self.encoder.encode(&self.plan.tables[change.table], &change)? {
+            Step::Change(change) => match self
+                .encoder
+                .encode(&self.plan.tables[change.table], &change)?
+            {
                 Some(record) => record,
                 None => return Ok(()),
             },
         };
         if !std::mem::replace(&mut self.has_begun, true) && is_new {
             self.replay.reach(self.commit_start)?;
-            out.frame.push(Record::Begin { commit_start: self.commit_start });
+            out.frame.push(Record::Begin {
+                commit_start: self.commit_start,
+            });
         }
         if is_new {
             out.changes_rows |= !matches!(record, Record::Mark { .. });
@@ -183,7 +224,12 @@ impl Projection {
 }
 
 fn places(table: &TablePlan, relation: &Relation) -> Option<Vec<usize>> {
-    let by_name: HashMap<_, _> = relation.columns.iter().map(|column| &column.name).zip(0..).collect();
+    let by_name: HashMap<_, _> = relation
+        .columns
+        .iter()
+        .map(|column| &column.name)
+        .zip(0..)
+        .collect();
     let place = |(position, wanted): (usize, &crate::plan::SourceColumn)| {
         let place: usize = *by_name.get(&wanted.name)?;
         let sent = &relation.columns[place];
@@ -201,13 +247,18 @@ async fn apply_filters(plan: &Plan, steps: &mut [Step<'_>], db: &mut Connection)
         if let Step::Change(change) = step
             && let Some(filter) = &plan.tables[change.table].filter
         {
-            by_table.entry(change.table).or_insert_with(Vec::new).push((filter, change));
+            by_table
+                .entry(change.table)
+                .or_insert_with(Vec::new)
+                .push((filter, change));
         }
     }
     for (table, mut changes) in by_table {
         let (filter, columns) = (changes[0].0, &plan.tables[table].columns);
         let read = filter.columns.iter();
-        let read: Vec<_> = read.filter_map(|name| columns.iter().position(|c| c.name == *name)).collect();
+        let read: Vec<_> = read
+            .filter_map(|name| columns.iter().position(|c| c.name == *name))
+            .collect();
         let mut candidates: Vec<Candidate<'_>> = Vec::new();
         for (_, change) in &changes {
             for side in [&change.old, &change.new].into_iter().flatten() {
@@ -224,7 +275,9 @@ async fn apply_filters(plan: &Plan, steps: &mut [Step<'_>], db: &mut Connection)
             change.new.take_if(|_| verdicts.next() == Some(false));
             // A row that enters the copy has no old row there to take unchanged values from.
             if let (Some(old), Some(new)) = (&old, &mut change.new) {
-                *new = (0..new.len()).map(|at| resolved(new, Some(old), at)).collect();
+                *new = (0..new.len())
+                    .map(|at| resolved(new, Some(old), at))
+                    .collect();
                 change.is_update = false;
             }
         }
@@ -254,12 +307,17 @@ impl Encoder {
         let mut push = |out: &mut Vec<u8>, at: usize, value: Value<'_>| {
             let is_key = || schema.key.contains(&at);
             match value {
-                Value::Text(text) => row::push(out, schema.columns[at].ty.parse(text, &mut self.scratch)),
+                Value::Text(text) => {
+                    row::push(out, schema.columns[at].ty.parse(text, &mut self.scratch))
+                }
                 Value::Null if !is_key() => row::push(out, Cell::Null),
                 Value::Unchanged if change.is_update && !is_key() => row::push_unchanged(out),
                 Value::Null | Value::Unchanged => {
                     let column = &schema.columns[at].name;
-                    let message = format!("the stream left out the column \"{column}\" of {}", schema.name);
+                    let message = format!(
+                        "the stream left out the column \"{column}\" of {}",
+                        schema.name
+                    );
                     return Err(Error::HistoryBroken(message));
                 }
             }
@@ -268,20 +326,46 @@ impl Encoder {
         self.key.clear();
         self.row.clear();
         if let Some(old) = old {
-            schema.key.iter().try_for_each(|&at| push(&mut self.key, at, old[at]))?;
+            schema
+                .key
+                .iter()
+                .try_for_each(|&at| push(&mut self.key, at, old[at]))?;
         }
         let Some(new) = &change.new else {
-            return Ok(old.map(|_| Record::Delete { table, key: &self.key }));
+            return Ok(old.map(|_| Record::Delete {
+                table,
+                key: &self.key,
+            }));
         };
         for (at, &value) in new.iter().enumerate().take(schema.columns.len()) {
             let is_toasted_key = value == Value::Unchanged && schema.key.contains(&at);
-            push(&mut self.row, at, if is_toasted_key { resolved(new, old, at) } else { value })?;
+            push(
+                &mut self.row,
+                at,
+                if is_toasted_key {
+                    resolved(new, old, at)
+                } else {
+                    value
+                },
+            )?;
         }
         if !change.is_update {
-            return Ok(Some(Record::Insert { table, row: &self.row }));
+            return Ok(Some(Record::Insert {
+                table,
+                row: &self.row,
+            }));
         }
-        let moved = |old: &&Tuple<'_>| schema.key.iter().any(|&at| resolved(new, Some(old), at) != old[at]);
+        let moved = |old: &&Tuple<'_>| {
+            schema
+                .key
+                .iter()
+                .any(|&at| resolved(new, Some(old), at) != old[at])
+        };
         let old_key = old.filter(moved).map(|_| &self.key[..]);
-        Ok(Some(Record::Update { table, old_key, row: &self.row }))
+        Ok(Some(Record::Update {
+            table,
+            old_key,
+            row: &self.row,
+        }))
     }
 }

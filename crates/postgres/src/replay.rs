@@ -29,7 +29,12 @@ impl Replay {
     /// that starts at `confirmed`. `last_stored` is the default if no transaction is stored.
     pub fn new(epoch_start: u64, stored_through: u64, last_stored: Commit, confirmed: u64) -> Self {
         let awaits_last_stored = last_stored.position > confirmed;
-        Self { epoch_start, stored_through, last_stored, awaits_last_stored }
+        Self {
+            epoch_start,
+            stored_through,
+            last_stored,
+            awaits_last_stored,
+        }
     }
 
     pub(crate) fn is_before_epoch(&self, commit_start: u64) -> bool {
@@ -60,19 +65,29 @@ impl Replay {
 }
 
 fn diverged() -> Error {
-    Error::HistoryBroken("the database's log differs from what was captured, as after a restore".into())
+    Error::HistoryBroken(
+        "the database's log differs from what was captured, as after a restore".into(),
+    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const LAST: Commit = Commit { position: 50, time: 7 };
+    const LAST: Commit = Commit {
+        position: 50,
+        time: 7,
+    };
 
     #[test]
     fn a_faithful_replay_passes() {
         let mut replay = Replay::new(10, 60, LAST, 20);
-        replay.meet_again(Commit { position: 30, time: 5 }).unwrap();
+        replay
+            .meet_again(Commit {
+                position: 30,
+                time: 5,
+            })
+            .unwrap();
         replay.meet_again(LAST).unwrap();
         replay.reach(70).unwrap();
         Replay::new(10, 60, LAST, 50).reach(70).unwrap();
@@ -82,7 +97,19 @@ mod tests {
     fn a_missing_other_or_extra_transaction_breaks_the_history() {
         let replay = Replay::new(10, 60, LAST, 20);
         assert!(replay.reach(60).is_err());
-        assert!(replay.clone().meet_again(Commit { time: 8, ..LAST }).is_err());
-        assert!(Replay::new(10, 60, LAST, 50).meet_again(Commit { position: 55, time: 9 }).is_err());
+        assert!(
+            replay
+                .clone()
+                .meet_again(Commit { time: 8, ..LAST })
+                .is_err()
+        );
+        assert!(
+            Replay::new(10, 60, LAST, 50)
+                .meet_again(Commit {
+                    position: 55,
+                    time: 9
+                })
+                .is_err()
+        );
     }
 }

@@ -38,10 +38,16 @@ pub async fn drop_slot(db: &mut Connection, names: &Names) -> Result<()> {
     const EVICT: &str = "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots
                          WHERE slot_name = $1 AND active";
     db.query(EVICT, &[&names.slot]).await?;
-    db.execute(&names.drop_slot_sql()).await.map(drop).map_err(|error| match error.code() {
-        OBJECT_IN_USE => Error::Blocked(format!("a relay still reads the slot {}; stop it", names.slot)),
-        _ => error,
-    })
+    db.execute(&names.drop_slot_sql())
+        .await
+        .map(drop)
+        .map_err(|error| match error.code() {
+            OBJECT_IN_USE => Error::Blocked(format!(
+                "a relay still reads the slot {}; stop it",
+                names.slot
+            )),
+            _ => error,
+        })
 }
 
 /// Drops all that a dataset made in the database: its slot, and its publication unless that was supplied.
@@ -73,20 +79,37 @@ pub struct System {
 
 impl SlotHolder {
     /// Takes the right to capture, unless another relay has it.
-    pub async fn acquire(source: &Source, db: &mut Connection, names: &Names) -> Result<Option<Self>> {
+    pub async fn acquire(
+        source: &Source,
+        db: &mut Connection,
+        names: &Names,
+    ) -> Result<Option<Self>> {
         let key = format!("'{}'::int8", names.lock_key);
         let granted = |rows: Vec<Row>| Ok::<_, Error>(only(rows)?.text(0)? == "t");
         // Asked here first, so that a waiting relay takes up none of the server's senders.
-        if !granted(db.execute(&format!("SELECT pg_try_advisory_xact_lock({key})")).await?)? {
+        if !granted(
+            db.execute(&format!("SELECT pg_try_advisory_xact_lock({key})"))
+                .await?,
+        )? {
             return Ok(None);
         }
         let mut session = Connection::open_for_replication(source).await?;
-        session.execute("SET wal_sender_timeout = '10s'; SET idle_session_timeout = '2min'").await?;
-        if !granted(session.execute(&format!("SELECT pg_try_advisory_lock({key})")).await?)? {
+        session
+            .execute("SET wal_sender_timeout = '10s'; SET idle_session_timeout = '2min'")
+            .await?;
+        if !granted(
+            session
+                .execute(&format!("SELECT pg_try_advisory_lock({key})"))
+                .await?,
+        )? {
             return Ok(None);
         }
         let system = identify(&mut session).await?;
-        Ok(Some(Self { session, names: names.clone(), system }))
+        Ok(Some(Self {
+            session,
+            names: names.clone(),
+            system,
+        }))
     }
 
     /// Where the log is flushed to now. It fails if the right to capture has been lost.
@@ -101,10 +124,15 @@ impl SlotHolder {
         }
         let history = format!("TIMELINE_HISTORY {}", self.system.timeline);
         let file = only(self.session.execute(&history).await?)?;
-        Ok(file.text(1)?.lines().find_map(|line| {
-            let mut fields = line.split('\t');
-            (fields.next()?.parse() == Ok(timeline)).then(|| fields.next()?.parse::<Lsn>().ok())?
-        }).map(|end| end.0))
+        Ok(file
+            .text(1)?
+            .lines()
+            .find_map(|line| {
+                let mut fields = line.split('\t');
+                (fields.next()?.parse() == Ok(timeline))
+                    .then(|| fields.next()?.parse::<Lsn>().ok())?
+            })
+            .map(|end| end.0))
     }
 
     /// Makes the slot, which must wait for every open transaction on the server.
@@ -114,13 +142,24 @@ impl SlotHolder {
             FAILOVER_SLOTS_VERSION.. => "(SNAPSHOT 'nothing', FAILOVER true)",
             _ => "NOEXPORT_SNAPSHOT",
         };
-        create(&mut self.session, db, &format!("{name} LOGICAL pgoutput {options}"), patience).await.map(drop)
+        create(
+            &mut self.session,
+            db,
+            &format!("{name} LOGICAL pgoutput {options}"),
+            patience,
+        )
+        .await
+        .map(drop)
     }
 }
 
-async fn identify(session: &mut Connection) -> Result<System> {
+pub(crate) async fn identify(session: &mut Connection) -> Result<System> {
     let row = only(session.execute("IDENTIFY_SYSTEM").await?)?;
-    Ok(System { id: row.get(0)?, timeline: row.get(1)?, flushed: row.get::<Lsn>(2)?.0 })
+    Ok(System {
+        id: row.get(0)?,
+        timeline: row.get(1)?,
+        flushed: row.get::<Lsn>(2)?.0,
+    })
 }
 
 /// Runs `CREATE_REPLICATION_SLOT`. If that gives up, the server drops the half-made slot itself.
@@ -141,12 +180,21 @@ pub(crate) async fn create(
             FROM pg_prepared_xacts
         ) open ORDER BY age(xid) DESC LIMIT 1";
 
-    session.execute(&format!("SET lock_timeout = {}", patience.as_millis())).await?;
-    match session.execute(&format!("CREATE_REPLICATION_SLOT {arguments}")).await {
+    session
+        .execute(&format!("SET lock_timeout = {}", patience.as_millis()))
+        .await?;
+    match session
+        .execute(&format!("CREATE_REPLICATION_SLOT {arguments}"))
+        .await
+    {
         Err(error) if error.code() == LOCK_NOT_AVAILABLE => {
             let oldest = db.execute(OLDEST_TRANSACTION).await?;
-            let blocker = oldest.first().map_or(Ok("one that has ended since"), |row| row.text(0))?;
-            Err(Error::Blocked(format!("making a slot waits for an open transaction: {blocker}")))
+            let blocker = oldest
+                .first()
+                .map_or(Ok("one that has ended since"), |row| row.text(0))?;
+            Err(Error::Blocked(format!(
+                "making a slot waits for an open transaction: {blocker}"
+            )))
         }
         created => only(created?),
     }

@@ -3,6 +3,7 @@
 use std::{io, time::Duration};
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use tablecast::model::{Cell, Lsn, TableSchema, row};
 
 use crate::{
@@ -23,6 +24,10 @@ pub struct SnapshotReader<'a> {
     plan: &'a Plan,
     /// The state that it sees.
     pub position: u64,
+    /// The timeline that the position is on.
+    pub timeline: u32,
+    /// A time, by the database's clock, whose commits it all sees.
+    pub as_of: Timestamp,
 }
 
 impl<'a> SnapshotReader<'a> {
@@ -37,16 +42,32 @@ impl<'a> SnapshotReader<'a> {
     ) -> Result<Self> {
         let mut session = Connection::open(source).await?;
         let mut exporter = Connection::open_for_replication(source).await?;
+        let timeline = slot::identify(&mut exporter).await?.timeline;
+        let now = db.execute("SELECT to_json(now()) #>> '{}'").await?;
+        let as_of = only(now)?.get(0)?;
         let slot = format!("{}_{:x}", names.slot, exporter.pid);
         let arguments = format!("{slot} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
         let exported = slot::create(&mut exporter, db, &arguments, patience).await?;
         let position = exported.get::<Lsn>(1)?.0;
-        session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-        session.execute(&format!("SET TRANSACTION SNAPSHOT {}", literal(exported.text(2)?))).await?;
+        session
+            .execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            .await?;
+        session
+            .execute(&format!(
+                "SET TRANSACTION SNAPSHOT {}",
+                literal(exported.text(2)?)
+            ))
+            .await?;
         // Closing it drops the slot, which would keep the log for as long as the copy takes.
         drop(exporter);
 
-        let mut reader = Self { session, plan, position };
+        let mut reader = Self {
+            session,
+            plan,
+            position,
+            timeline,
+            as_of,
+        };
         let locked = reader.lock().await;
         plan.verify(db).await?;
         locked?;
@@ -63,7 +84,10 @@ impl<'a> SnapshotReader<'a> {
             format!("SELECT FROM {} LIMIT 0;", sql::table(&table.schema.name))
         };
         let statements: String = self.plan.tables.iter().map(touch).collect();
-        let locked = self.session.execute(&format!("SET lock_timeout = 1; {statements}")).await;
+        let locked = self
+            .session
+            .execute(&format!("SET lock_timeout = 1; {statements}"))
+            .await;
         locked.map_err(|error| match error.code() {
             LOCK_NOT_AVAILABLE => Error::Blocked("DDL holds a lock on a replicated table".into()),
             _ => error,
@@ -71,7 +95,10 @@ impl<'a> SnapshotReader<'a> {
         // To a snapshot from before its truncation or rewrite, a table looks empty.
         let leaves = sql::oid_array(self.plan.leaves().map(|leaf| leaf.oid));
         match self.session.query(REWRITTEN, &[&leaves]).await?.first() {
-            Some(table) => Err(Error::Blocked(format!("{} was rewritten just now", table.text(0)?))),
+            Some(table) => Err(Error::Blocked(format!(
+                "{} was rewritten just now",
+                table.text(0)?
+            ))),
             None => Ok(()),
         }
     }
@@ -83,8 +110,7 @@ impl<'a> SnapshotReader<'a> {
 
     /// The planner's guess of the rows in all tables.
     pub async fn estimated_rows(&mut self) -> Result<u64> {
-        const SQL: &str =
-            "SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8 FROM pg_class WHERE oid = ANY($1::oid[])";
+        const SQL: &str = "SELECT coalesce(sum(greatest(reltuples, 0)), 0)::int8 FROM pg_class WHERE oid = ANY($1::oid[])";
         let leaves = sql::oid_array(self.plan.leaves().map(|leaf| leaf.oid));
         only(self.session.query(SQL, &[&leaves]).await?)?.get(0)
     }
@@ -93,9 +119,16 @@ impl<'a> SnapshotReader<'a> {
     pub async fn start_table(&mut self, table: usize) -> Result<()> {
         let table = &self.plan.tables[table];
         let columns = identifiers(table.schema.columns.iter().map(|column| &column.name));
-        let predicate = table.filter.as_ref().map_or("true", |filter| &filter.predicate);
+        let predicate = table
+            .filter
+            .as_ref()
+            .map_or("true", |filter| &filter.predicate);
         let name = sql::table(&table.schema.name);
-        self.session.start_copy(&format!("COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT")).await
+        self.session
+            .start_copy(&format!(
+                "COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT"
+            ))
+            .await
     }
 
     /// The next rows of that table, for a [`LineParser`]. The last chunk says so.
@@ -119,7 +152,10 @@ impl<'a> SnapshotReader<'a> {
 fn without_values(error: Error) -> Error {
     match error {
         Error::Server { code, .. } if code.starts_with("22") || code.starts_with("P0") => {
-            Error::Server { code, message: "a value cannot be sent, or a `where` fails on it".into() }
+            Error::Server {
+                code,
+                message: "a value cannot be sent, or a `where` fails on it".into(),
+            }
         }
         other => other,
     }
@@ -128,12 +164,15 @@ fn without_values(error: Error) -> Error {
 /// Runs until the process `pid` makes another wait, and then fails, so that the caller lets go.
 /// DDL that waits for a snapshot would make every write queue behind it.
 pub async fn give_way(db: &mut Connection, pid: i32) -> Error {
-    const WAITER: &str = "SELECT pid FROM pg_locks WHERE NOT granted AND $1::int = ANY(pg_blocking_pids(pid))";
+    const WAITER: &str =
+        "SELECT pid FROM pg_locks WHERE NOT granted AND $1::int = ANY(pg_blocking_pids(pid))";
     loop {
         tokio::time::sleep(BLOCKING_CHECK_INTERVAL).await;
         match db.query(WAITER, &[&pid.to_string()]).await {
             Ok(waiters) if waiters.is_empty() => {}
-            Ok(_) => return Error::Blocked("the snapshot gave way to DDL on a replicated table".into()),
+            Ok(_) => {
+                return Error::Blocked("the snapshot gave way to DDL on a replicated table".into());
+            }
             Err(error) => return error,
         }
     }
@@ -156,10 +195,14 @@ impl LineParser {
         let mut start = 0;
         self.row.clear();
         for column in &table.columns {
-            let end = ends.next().ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
+            let end = ends
+                .next()
+                .ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
             let cell = match &line[start..end] {
                 b"\\N" => Cell::Null,
-                text if has_escapes => column.ty.parse(unescape(text, &mut self.unescaped), &mut self.scratch),
+                text if has_escapes => column
+                    .ty
+                    .parse(unescape(text, &mut self.unescaped), &mut self.scratch),
                 text => column.ty.parse(text, &mut self.scratch),
             };
             row::push(&mut self.row, cell);

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-pub(crate) use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
+pub(crate) use postgres_protocol::escape::{
+    escape_identifier as identifier, escape_literal as literal,
+};
 use tablecast::model::TableName;
 
 pub(crate) fn table(name: &TableName) -> String {
@@ -15,7 +17,11 @@ pub(crate) fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> St
 }
 
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The text of an `oid[]` parameter.

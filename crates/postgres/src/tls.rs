@@ -72,7 +72,7 @@ pub(crate) struct Tls {
 
 impl Tls {
     pub fn new(mode: SslMode, files: TlsFiles) -> Result<Self, String> {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder();
         let trusted = match (&files.ca, mode) {
             (Some(pem), _) => Some(certificates(pem, "the CA file")?),
             (None, SslMode::VerifyFull) => Some(rustls_native_certs::load_native_certs().certs),
@@ -85,11 +85,9 @@ impl Tls {
         let verifier = Verifier {
             trusted,
             check_name: mode == SslMode::VerifyFull,
-            algorithms: provider.signature_verification_algorithms,
+            algorithms: builder.crypto_provider().signature_verification_algorithms,
         };
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
+        let builder = builder
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let config = match files.client {
@@ -102,18 +100,28 @@ impl Tls {
                     .map_err(|error| format!("the client certificate is not usable: {error}"))?
             }
         };
-        Ok(Self { mode, config: Arc::new(config) })
+        Ok(Self {
+            mode,
+            config: Arc::new(config),
+        })
     }
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    parsed.ok().filter(|all| !all.is_empty()).ok_or(format!("{what} holds no PEM certificate"))
+    parsed
+        .ok()
+        .filter(|all| !all.is_empty())
+        .ok_or(format!("{what} holds no PEM certificate"))
 }
 
 /// The `tls-server-end-point` channel binding: the certificate under its signature's hash.
 pub(crate) fn end_point_hash(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
-    let signature = parse_x509_certificate(certificate).ok()?.1.signature_algorithm.algorithm;
+    let signature = parse_x509_certificate(certificate)
+        .ok()?
+        .1
+        .signature_algorithm
+        .algorithm;
     let hashes = [
         (oid::OID_PKCS1_SHA1WITHRSA, &digest::SHA256),
         (oid::OID_PKCS1_SHA256WITHRSA, &digest::SHA256),
@@ -144,14 +152,22 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
+        let Some(trusted) = &self.trusted else {
+            return Ok(ServerCertVerified::assertion());
+        };
         let parsed = ParsedCertificate::try_from(certificate)?;
         // A self-signed certificate is commonly its own CA file, which path building refuses.
         if !trusted.iter().any(|known| known == certificate) {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(trusted.iter().cloned());
             let algorithms = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots,
+                intermediates,
+                now,
+                algorithms,
+            )?;
         }
         if self.check_name && !named_by_subject_alone(certificate, name) {
             verify_server_name(&parsed, name)?;

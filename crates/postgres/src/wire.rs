@@ -19,7 +19,13 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 pub(crate) fn split(transport: Box<dyn Transport>) -> (Receiver, Sender) {
     let (read, write) = tokio::io::split(transport);
-    (Receiver { read, buffer: BytesMut::new() }, Sender(write))
+    (
+        Receiver {
+            read,
+            buffer: BytesMut::new(),
+        },
+        Sender(write),
+    )
 }
 
 pub(crate) struct Receiver {
@@ -50,10 +56,14 @@ impl Receiver {
     }
 
     fn buffered(&mut self) -> Result<Option<(u8, Bytes)>> {
-        let Some(mut header) = self.buffer.get(..HEADER_BYTES) else { return Ok(None) };
+        let Some(mut header) = self.buffer.get(..HEADER_BYTES) else {
+            return Ok(None);
+        };
         let (tag, length) = (header.get_u8(), header.get_u32() as usize);
         if !(4..=MAX_MESSAGE_BYTES).contains(&length) {
-            return Err(Error::Protocol("this is not the PostgreSQL protocol".into()));
+            return Err(Error::Protocol(
+                "this is not the PostgreSQL protocol".into(),
+            ));
         }
         if self.buffer.len() <= length {
             return Ok(None);
@@ -66,7 +76,10 @@ impl Receiver {
 pub(crate) struct Sender(WriteHalf<Box<dyn Transport>>);
 
 impl Sender {
-    pub async fn send(&mut self, build: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
+    pub async fn send(
+        &mut self,
+        build: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> Result<()> {
         let mut messages = BytesMut::new();
         build(&mut messages)?;
         self.0.write_all(&messages).await?;
@@ -76,7 +89,9 @@ impl Sender {
 
 /// Takes `length` bytes off the front.
 pub(crate) fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
-    input.split_off(..length).ok_or_else(|| Error::Protocol("a message is cut short".into()))
+    input
+        .split_off(..length)
+        .ok_or_else(|| Error::Protocol("a message is cut short".into()))
 }
 
 /// Takes a string that ends with a zero byte off the front.
@@ -88,8 +103,13 @@ pub(crate) fn take_string(input: &mut &[u8]) -> Result<String> {
 /// Reads the body of an ErrorResponse.
 pub(crate) fn server_error(body: &[u8]) -> Error {
     let field = |tag: u8| {
-        let value = body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[tag]));
+        let value = body
+            .split(|&byte| byte == 0)
+            .find_map(|field| field.strip_prefix(&[tag]));
         String::from_utf8_lossy(value.unwrap_or_default()).into_owned()
     };
-    Error::Server { code: field(b'C'), message: field(b'M') }
+    Error::Server {
+        code: field(b'C'),
+        message: field(b'M'),
+    }
 }

@@ -28,7 +28,10 @@ pub enum Following {
     /// The frames after the cursor, for as long as the follower keeps up.
     Frames(BoxStream<'static, io::Result<BytesMut>>),
     /// The relay no longer holds that part of the history, or that epoch; the bucket does.
-    Gone,
+    Gone {
+        /// The newest snapshot there.
+        snapshot: Option<Version>,
+    },
 }
 
 impl RelayClient {
@@ -43,11 +46,16 @@ impl RelayClient {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .context("the relay's URL must be like http://127.0.0.1:7420 or https://host:7420")?;
-        let mut builder =
-            Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT);
+        let mut builder = Client::builder()
+            .no_proxy()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT);
         if let Some(pem) = ca_pem {
             let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
-            ensure!(!roots.is_empty(), "the relay's CA file holds no PEM certificate");
+            ensure!(
+                !roots.is_empty(),
+                "the relay's CA file holds no PEM certificate"
+            );
             builder = builder.tls_certs_only(roots);
         } else if url.scheme() == "http" {
             // Spares loading the system's roots, which an image may not have.
@@ -56,25 +64,46 @@ impl RelayClient {
         if let (Some(address), Some(host)) = (address, url.host_str()) {
             builder = builder.resolve(host, address);
         }
-        Ok(Self { http: builder.build()?, url, token: token.map(|token| token.trim().into()) })
+        Ok(Self {
+            http: builder.build()?,
+            url,
+            token: token.map(|token| token.trim().into()),
+        })
     }
 
     /// What the relay knows of its dataset and pods.
     pub async fn status(&self) -> Result<RelayStatus> {
-        Ok(self.send(self.request(Method::GET, route::STATUS)?).await?.json().await?)
+        Ok(self
+            .send(self.request(Method::GET, route::STATUS)?)
+            .await?
+            .json()
+            .await?)
     }
 
     /// Tells the relay how a pod is doing.
     pub async fn report(&self, report: &PodReport) -> Result<()> {
-        self.send(self.request(Method::POST, route::PODS)?.json(report)).await.map(drop)
+        self.send(self.request(Method::POST, route::PODS)?.json(report))
+            .await
+            .map(drop)
+    }
+
+    /// Tells the relay that a pod is going away.
+    pub async fn leave(&self, name: &str) -> Result<()> {
+        self.send(self.request(Method::DELETE, route::PODS)?.json(name))
+            .await
+            .map(drop)
     }
 
     /// Asks for everything after `cursor`.
     pub async fn follow(&self, cursor: Version) -> Result<Following> {
-        let request = self.request(Method::GET, route::DELTAS)?.query(&[("after", cursor)]);
+        let request = self
+            .request(Method::GET, route::DELTAS)?
+            .query(&[("after", cursor)]);
         let response = self.send(request).await?;
         if response.status() == StatusCode::GONE {
-            return Ok(Following::Gone);
+            return Ok(Following::Gone {
+                snapshot: response.json().await?,
+            });
         }
         let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
         Ok(Following::Frames(delta::frames(bytes).boxed()))
@@ -88,12 +117,18 @@ impl RelayClient {
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let relay = self.url.origin().ascii_serialization();
         let response = request.send().await.map_err(|error| {
-            anyhow!("cannot reach the relay at {relay}: {}", anyhow!(error).root_cause())
+            anyhow!(
+                "cannot reach the relay at {relay}: {}",
+                anyhow!(error).root_cause()
+            )
         })?;
         let status = response.status();
         if !status.is_success() && status != StatusCode::GONE {
             let text = response.text().await.unwrap_or_default();
-            bail!("the relay at {relay} answered {status}: {}", text.lines().next().unwrap_or(""));
+            bail!(
+                "the relay at {relay} answered {status}: {}",
+                text.lines().next().unwrap_or("")
+            );
         }
         Ok(response)
     }

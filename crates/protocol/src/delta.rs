@@ -10,7 +10,7 @@ use futures::Stream;
 use serde::{Deserialize, Serialize};
 use tablecast::model::Version;
 use tokio::io::AsyncRead;
-use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+use tokio_util::codec::{Decoder, FramedRead, LengthDelimitedCodec};
 
 /// Room for the largest row that PostgreSQL can send, behind a batch of others.
 pub const MAX_FRAME_BYTES: usize = (1 << 30) + (64 << 20);
@@ -52,8 +52,12 @@ pub enum Record<'a> {
     Commit { position: u64 },
     /// Every commit up to `through` came before this record, and the database was there at `as_of`.
     Progress { through: u64, as_of: i64 },
-    /// The newest snapshot in the bucket. Only the relay's stream has this record.
-    Snapshot { version: Version },
+    /// The relay's own heartbeat, which no segment holds: the newest snapshot in the bucket, and
+    /// whether the follower has been sent all that there was when it connected.
+    Head {
+        snapshot: Option<Version>,
+        caught_up: bool,
+    },
 }
 
 /// A frame being written.
@@ -72,14 +76,14 @@ impl FrameWriter {
         postcard::to_io(&record, &mut self.0).expect("a vector takes any record");
     }
 
-    /// Whether there is no record yet.
-    pub fn is_empty(&self) -> bool {
-        self.0.len() == LENGTH_BYTES
+    /// The records so far.
+    pub fn records(&self) -> &[u8] {
+        &self.0[LENGTH_BYTES..]
     }
 
     /// The frame, with its length in front.
     pub fn finish(mut self) -> Bytes {
-        let length = (self.0.len() - LENGTH_BYTES) as u32;
+        let length = self.records().len() as u32;
         self.0[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
         self.0.into_boxed_slice().into()
     }
@@ -92,10 +96,30 @@ impl FrameWriter {
     }
 }
 
-/// Cuts a byte stream into frames, without their lengths.
+/// Cuts a byte stream into frames, without their lengths. An impossible length, or an end within a
+/// frame, is [`io::ErrorKind::InvalidData`].
 pub fn frames(bytes: impl AsyncRead) -> impl Stream<Item = io::Result<BytesMut>> {
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
-    FramedRead::with_capacity(bytes, codec, 64 << 10)
+    let codec = LengthDelimitedCodec::builder()
+        .max_frame_length(MAX_FRAME_BYTES)
+        .new_codec();
+    FramedRead::with_capacity(bytes, WholeFrames(codec), 64 << 10)
+}
+
+struct WholeFrames(LengthDelimitedCodec);
+
+impl Decoder for WholeFrames {
+    type Item = BytesMut;
+    type Error = io::Error;
+
+    fn decode(&mut self, bytes: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+        self.0.decode(bytes)
+    }
+
+    fn decode_eof(&mut self, bytes: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+        self.0
+            .decode_eof(bytes)
+            .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it ends within a frame"))
+    }
 }
 
 /// Bytes that are not records.

@@ -1,9 +1,11 @@
 //! What the relay, the sidecars and the operator say to each other.
 
+mod backoff;
 mod client;
 pub mod delta;
 mod status;
 
+pub use backoff::Backoff;
 pub use client::{Following, RelayClient};
 pub use status::*;
 
@@ -11,7 +13,7 @@ pub use status::*;
 pub mod route {
     /// `GET ?after=VERSION`: frames without end; 410 if the bucket has them; 503 if not capturing.
     pub const DELTAS: &str = "/v1/deltas";
-    /// `POST` a [`PodReport`](crate::PodReport); 503 if not capturing.
+    /// `POST` a [`PodReport`](crate::PodReport), or `DELETE` with its name; 503 if not capturing.
     pub const PODS: &str = "/v1/pods";
     /// `GET` a [`RelayStatus`](crate::RelayStatus).
     pub const STATUS: &str = "/v1/status";

@@ -1,5 +1,7 @@
 //! What the relay knows of its dataset and of the pods that follow it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +25,43 @@ pub struct RelayStatus {
     pub changed_since_snapshot: bool,
     /// How much WAL the slot keeps on the server.
     pub retained_wal_bytes: Option<u64>,
+    /// How often a snapshot found that the replicated rows differ from the database's.
+    pub drifts: u32,
     /// The pods that report to this relay.
     pub pods: PodSummary,
+}
+
+/// Where a snapshot's rows come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SnapshotKind {
+    /// The last snapshot and the deltas after it.
+    Incremental,
+    /// The database.
+    Full,
+}
+
+impl RelayStatus {
+    /// The snapshot that should be taken now, if any.
+    pub fn due_snapshot(
+        &self,
+        interval: Duration,
+        full_interval: Duration,
+        now: Timestamp,
+    ) -> Option<SnapshotKind> {
+        let older = |time: Option<Timestamp>, age: Duration| {
+            time.is_none_or(|time| now.duration_since(time).as_secs_f64() >= age.as_secs_f64())
+        };
+        let last = self.last_snapshot.as_ref().map(|snapshot| snapshot.time);
+        if !self.capturing {
+            None
+        } else if self.rebuild.is_some() || older(self.last_full_snapshot_time, full_interval) {
+            Some(SnapshotKind::Full)
+        } else {
+            (self.changed_since_snapshot && older(last, interval))
+                .then_some(SnapshotKind::Incremental)
+        }
+    }
 }
 
 /// Something that a person may need to fix.
@@ -69,6 +106,8 @@ pub struct PodSummary {
     pub current: u32,
     /// The others.
     pub stale: u32,
+    /// How often they found their copy wrong and reloaded, all told.
+    pub repairs: u32,
     /// The oldest version that any pod serves.
     pub oldest_version: Option<String>,
     /// The stalest pods, ten at most.
@@ -94,6 +133,9 @@ pub struct PodReport {
 impl Problem {
     /// A problem with the given reason.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into() }
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+        }
     }
 }

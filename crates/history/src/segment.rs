@@ -1,0 +1,231 @@
+//! Delta segments. Each starts and ends between transactions, and is a run of frames that are
+//! compressed one by one, with a checksum, so that one of any size is read in bounded memory.
+//!
+//! A relay that was replaced may still store one that overlaps its successor's. Both hold the same
+//! transactions there, and readers skip what they have.
+
+use std::io::{self, Read, Write};
+
+use bytes::BytesMut;
+use futures::{StreamExt, stream::BoxStream};
+use tablecast::model::Epoch;
+use tablecast_postgres::Commit;
+use tablecast_protocol::delta::{self, MAX_FRAME_BYTES};
+use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{Error, History, Result, epoch, verify_hash};
+
+const FRAME_BYTES: usize = 1 << 20;
+/// More than this waits in a temporary file.
+const MEMORY_BYTES: usize = 16 << 20;
+
+/// What a segment's name says, which is enough to resume capture or to skip an empty one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// It holds the commits after this position...
+    pub after: u64,
+    /// ...up to this one.
+    pub through: u64,
+    /// When the database was at `through`, in microseconds since 1970.
+    pub as_of: i64,
+    /// The epoch's last transaction up to there, which may be in an earlier segment.
+    pub last_commit: Commit,
+    /// The server's timeline.
+    pub timeline: u32,
+    /// The hash of the object, once it is stored.
+    hash: u128,
+}
+
+/// A position up to which an epoch is in the bucket. Only such a one may be confirmed to the slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Durable(u64);
+
+impl Durable {
+    /// The position.
+    pub fn position(self) -> u64 {
+        self.0
+    }
+}
+
+impl Segment {
+    /// The end of an epoch that has no deltas yet.
+    pub fn at_start(record: &crate::EpochRecord) -> Self {
+        let (start, timeline) = (record.start, record.timeline);
+        Self {
+            after: start,
+            through: start,
+            as_of: 0,
+            last_commit: Commit::default(),
+            timeline,
+            hash: 0,
+        }
+    }
+
+    /// Whether it holds no transaction.
+    pub fn is_empty(&self) -> bool {
+        self.last_commit.position <= self.after
+    }
+
+    fn key(&self, epoch: Epoch) -> String {
+        let Self {
+            after,
+            through,
+            as_of,
+            last_commit: Commit { position, time },
+            timeline,
+            hash,
+        } = self;
+        let name = format!(
+            "{through:016x}-{as_of:x}-{after:x}-{position:x}-{time:x}-{timeline:x}-{hash:032x}"
+        );
+        epoch::key(epoch, &format!("deltas/{name}.zst"))
+    }
+
+    fn parse(key: &str) -> Option<Self> {
+        let fields = key.rsplit('/').next()?.strip_suffix(".zst")?.split('-');
+        let fields: Vec<_> = fields
+            .map(|hex| u128::from_str_radix(hex, 16).ok())
+            .collect::<Option<_>>()?;
+        let [through, as_of, after, position, time, timeline, hash] = fields.try_into().ok()?;
+        Some(Self {
+            after: after as u64,
+            through: through as u64,
+            as_of: as_of as i64,
+            last_commit: Commit {
+                position: position as u64,
+                time: time as i64,
+            },
+            timeline: timeline as u32,
+            hash,
+        })
+    }
+}
+
+/// The records of a segment to be.
+#[derive(Default)]
+pub struct SegmentWriter {
+    records: Vec<u8>,
+    frames: Vec<u8>,
+    overflow: Option<NamedTempFile>,
+    hash: Box<Xxh3>,
+    raw_bytes: usize,
+}
+
+impl SegmentWriter {
+    /// Appends whole records.
+    pub fn append(&mut self, records: &[u8]) -> Result<()> {
+        self.raw_bytes += records.len();
+        self.records.extend_from_slice(records);
+        if self.records.len() >= FRAME_BYTES {
+            self.compress().map_err(Error::Transfer)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The bytes appended so far.
+    pub fn raw_bytes(&self) -> usize {
+        self.raw_bytes
+    }
+
+    fn compress(&mut self) -> io::Result<()> {
+        let records = std::mem::take(&mut self.records);
+        if !records.is_empty() {
+            let mut compressor = zstd::bulk::Compressor::new(1)?;
+            compressor.include_checksum(true)?;
+            let frame = compressor.compress(&records)?;
+            for part in [&(frame.len() as u32).to_be_bytes()[..], &frame] {
+                self.hash.update(part);
+                self.frames.extend_from_slice(part);
+            }
+        }
+        if self.overflow.is_none() && self.frames.len() > MEMORY_BYTES {
+            self.overflow = Some(NamedTempFile::with_prefix("tablecast-segment-")?);
+        }
+        if let Some(file) = &mut self.overflow {
+            file.write_all(&std::mem::take(&mut self.frames))?;
+        }
+        Ok(())
+    }
+}
+
+/// The frames of a stored segment.
+pub struct SegmentReader {
+    key: String,
+    frames: BoxStream<'static, io::Result<BytesMut>>,
+    hash: Box<Xxh3>,
+}
+
+impl SegmentReader {
+    /// The next frame's records. It ends without an error only if the whole object was intact.
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        let damaged = |cause: io::Error| Error::damaged(&self.key, cause);
+        let Some(frame) = self.frames.next().await else {
+            return verify_hash(&self.key, self.hash.digest128()).map(|()| None);
+        };
+        let frame = frame.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => damaged(error),
+            _ => Error::Transfer(error),
+        })?;
+        self.hash.update(&(frame.len() as u32).to_be_bytes());
+        self.hash.update(&frame);
+        let mut records = Vec::new();
+        let decoder = zstd::Decoder::with_buffer(&frame[..]).map_err(damaged)?;
+        decoder
+            .take(MAX_FRAME_BYTES as u64)
+            .read_to_end(&mut records)
+            .map_err(damaged)?;
+        Ok(Some(records))
+    }
+}
+
+impl History {
+    /// An epoch's segments that end at `position` or later, in the order of their ends.
+    pub async fn segments(&self, epoch: Epoch, position: u64) -> Result<Vec<Segment>> {
+        let prefix = epoch::key(epoch, "deltas/");
+        let objects = self
+            .bucket
+            .list(&prefix, Some(&format!("{prefix}{position:016x}")))
+            .await?;
+        Ok(objects
+            .iter()
+            .filter_map(|object| Segment::parse(&object.key))
+            .collect())
+    }
+
+    /// Stores the records under the segment's name. After a failure it may be called again.
+    pub async fn put_segment(
+        &self,
+        epoch: Epoch,
+        segment: Segment,
+        writer: &mut SegmentWriter,
+    ) -> Result<Durable> {
+        writer.compress().map_err(Error::Transfer)?;
+        let key = Segment {
+            hash: writer.hash.digest128(),
+            ..segment
+        }
+        .key(epoch);
+        match &writer.overflow {
+            Some(file) => self.bucket.put_file(&key, file.path()).await?,
+            None => self.bucket.put(&key, writer.frames.clone().into()).await?,
+        }
+        Ok(Durable(segment.through))
+    }
+
+    /// Opens a segment that [`History::segments`] listed.
+    pub async fn read_segment(&self, epoch: Epoch, segment: &Segment) -> Result<SegmentReader> {
+        let key = segment.key(epoch);
+        let bytes = self
+            .bucket
+            .stream(&key)
+            .await?
+            .ok_or_else(|| Error::damaged(&key, "it is gone"))?;
+        Ok(SegmentReader {
+            key,
+            frames: delta::frames(bytes).boxed(),
+            hash: Box::default(),
+        })
+    }
+}
