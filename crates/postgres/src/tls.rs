@@ -72,7 +72,9 @@ pub(crate) struct Tls {
 
 impl Tls {
     pub fn new(mode: SslMode, files: TlsFiles) -> Result<Self, String> {
-        let builder = ClientConfig::builder();
+        let builder = ClientConfig::builder_with_provider(tablecast_protocol::crypto_provider())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?;
         let trusted = match (&files.ca, mode) {
             (Some(pem), _) => Some(certificates(pem, "the CA file")?),
             (None, SslMode::VerifyFull) => Some(rustls_native_certs::load_native_certs().certs),

@@ -42,6 +42,7 @@ impl RelayClient {
         token: Option<&str>,
         address: Option<SocketAddr>,
     ) -> Result<Self> {
+        crate::crypto_provider();
         let url = Url::parse(url)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))

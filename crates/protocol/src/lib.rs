@@ -2,11 +2,13 @@
 
 mod backoff;
 mod client;
+mod crypto;
 pub mod delta;
 mod status;
 
 pub use backoff::Backoff;
 pub use client::{Following, RelayClient};
+pub use crypto::crypto_provider;
 pub use status::*;
 
 /// The relay's HTTP paths. Each needs the dataset's token as a bearer token, if it has one.
