@@ -2,6 +2,7 @@
 
 mod directory;
 mod environment;
+mod minio;
 mod mock;
 mod odd_stores;
 mod settings;
