@@ -1,0 +1,192 @@
+//! From rows to the files of a snapshot.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::{mem, panic};
+
+use bytes::Bytes;
+use tablecast::model::{Cell, ColumnType, Columns, Digest, MapSchema, Schema, Values, row};
+
+use crate::{Codec, Error, Sorter};
+
+/// What the sorts of a table and its indexes hold in memory together.
+const SORT_BYTES: usize = 128 << 20;
+/// Each thread holds a shard, a copy of one column and the file.
+const MOST_THREADS: usize = 3;
+
+/// One file of a snapshot.
+#[derive(Clone, Debug)]
+pub struct Shard {
+    /// The position of its table or index in `Schema::maps`.
+    pub map: usize,
+    /// Its position among the map's shards, which are in key order.
+    pub number: usize,
+    /// How many rows it has: at least one.
+    pub rows: u64,
+    /// About how much it takes in a volume.
+    pub volume_bytes: u64,
+    /// The file, for [`Codec::decode`].
+    pub parquet: Bytes,
+}
+
+/// Makes the shards of one table or index from rows in key order, on several threads.
+pub struct MapEncoder {
+    map: usize,
+    codec: Arc<Codec>,
+    types: Vec<ColumnType>,
+    open: Columns,
+    started: usize,
+    threads: usize,
+    encoding: VecDeque<JoinHandle<Result<Shard, Error>>>,
+}
+
+impl MapEncoder {
+    /// An encoder for the map at position `map` in `schema.maps()`.
+    pub fn new(schema: &Schema, map: usize) -> Self {
+        let map_schema = schema.maps().swap_remove(map);
+        Self {
+            map,
+            codec: Arc::new(Codec::new(schema, &map_schema)),
+            open: Columns::new(&map_schema.types),
+            types: map_schema.types,
+            started: 0,
+            threads: thread::available_parallelism()
+                .map_or(1, |cores| cores.get().min(MOST_THREADS)),
+            encoding: VecDeque::new(),
+        }
+    }
+
+    /// Adds a row of the map, and now and then returns the next shard.
+    pub fn push<'a>(
+        &mut self,
+        cells: impl IntoIterator<Item = Cell<'a>>,
+    ) -> Result<Option<Shard>, Error> {
+        self.open.push_row(cells)?;
+        if !self.open.is_full() {
+            return Ok(None);
+        }
+        let oldest = match self.encoding.len() >= self.threads {
+            true => self.encoding.pop_front().map(join).transpose()?,
+            false => None,
+        };
+        self.start_encoding();
+        Ok(oldest)
+    }
+
+    /// Returns the last few shards. A map without rows has none at all.
+    pub fn finish(mut self) -> Result<Vec<Shard>, Error> {
+        if !self.open.is_empty() {
+            self.start_encoding();
+        }
+        self.encoding.into_iter().map(join).collect()
+    }
+
+    fn start_encoding(&mut self) {
+        let columns = mem::replace(&mut self.open, Columns::new(&self.types));
+        let (codec, map, number) = (self.codec.clone(), self.map, self.started);
+        self.started += 1;
+        self.encoding.push_back(thread::spawn(move || {
+            Ok(Shard {
+                map,
+                number,
+                rows: columns.len() as u64,
+                volume_bytes: volume_bytes(&columns),
+                parquet: codec.encode(&columns)?.into(),
+            })
+        }));
+    }
+}
+
+fn join<T>(thread: JoinHandle<T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| panic::resume_unwind(panic))
+}
+
+/// The volume narrows integers to their range, and adds offsets, null bits and a hash index.
+fn volume_bytes(shard: &Columns) -> u64 {
+    const INDEX_BYTES_A_ROW: usize = 8;
+    const OFFSET_BYTES: usize = 4;
+    let rows = shard.len();
+    let columns = shard.columns.iter().map(|column| {
+        let values = match &column.values {
+            Values::Int(values) => {
+                let range = values.iter().max().zip(values.iter().min());
+                let range = range.map_or(0, |(most, least)| most.abs_diff(*least));
+                rows * (range.max(1).ilog2() as usize / 8 + 1)
+            }
+            Values::Bytes { data, .. } => rows * OFFSET_BYTES + data.len(),
+        };
+        let escapes = column.escapes.iter().map(|(_, text)| text.len());
+        values + rows / 8 + escapes.sum::<usize>()
+    });
+    (rows * INDEX_BYTES_A_ROW + columns.sum::<usize>()) as u64
+}
+
+/// Makes the shards of a table and of its indexes from rows in any order.
+///
+/// It takes about 300 MiB of memory at most, beside a few copies of the largest row. What does not
+/// fit is sorted in `TMPDIR`.
+pub struct TableEncoder {
+    schema: Schema,
+    /// The table and then its indexes, each with its position in `Schema::maps`.
+    maps: Vec<(usize, MapSchema, Sorter)>,
+    digest: Digest,
+    key: Vec<u8>,
+    row: Vec<u8>,
+}
+
+impl TableEncoder {
+    /// An encoder for the table at position `table` in `schema.tables`.
+    pub fn new(schema: &Schema, table: usize) -> Self {
+        let budget = SORT_BYTES / (1 + schema.tables[table].indexes.len());
+        let maps = (schema.maps().into_iter().enumerate())
+            .filter(|(_, map)| map.table == table)
+            .map(|(number, map)| (number, map, Sorter::new(budget)));
+        Self {
+            schema: schema.clone(),
+            maps: maps.collect(),
+            digest: Digest::default(),
+            key: Vec::new(),
+            row: Vec::new(),
+        }
+    }
+
+    /// Adds a row of the table.
+    pub fn push(&mut self, cells: &[Cell<'_>]) -> Result<(), Error> {
+        for (_, map, sorter) in &mut self.maps {
+            let is_table = map.index.is_none();
+            if is_table && cells.len() != map.columns.len() {
+                return Err(Error::WrongRow);
+            }
+            self.key.clear();
+            self.row.clear();
+            map.write_key(cells, &mut self.key);
+            map.project(cells)
+                .for_each(|cell| row::push(&mut self.row, cell));
+            sorter.push(&self.key, &self.row)?;
+            if is_table {
+                self.digest += Digest::of_encoded(&self.row);
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `store` with each shard in order, the table's first, and returns the table's digest.
+    pub fn finish<E: From<Error>>(
+        self,
+        mut store: impl FnMut(Shard) -> Result<(), E>,
+    ) -> Result<Digest, E> {
+        for (number, _, sorter) in self.maps {
+            let mut encoder = MapEncoder::new(&self.schema, number);
+            sorter.finish(|_, row| {
+                // A row that fails to parse comes out short, which `push` refuses.
+                let shard = encoder.push(row::cells(row).map_while(Result::ok))?;
+                shard.map_or(Ok(()), &mut store)
+            })?;
+            encoder.finish()?.into_iter().try_for_each(&mut store)?;
+        }
+        Ok(self.digest)
+    }
+}
