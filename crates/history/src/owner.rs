@@ -1,7 +1,9 @@
 //! The marker that keeps a second install from writing over a prefix.
 
+use std::{env, fmt};
+
 use serde::{Deserialize, Serialize};
-use tablecast_postgres::Names;
+use tablecast_postgres::{Names, Source};
 use tablecast_spec::ReplicatedDataset;
 
 use crate::{Error, History, Result};
@@ -11,21 +13,42 @@ const KEY: &str = "owner.json";
 /// One dataset of one install.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owner {
-    owner: String,
+    name: String,
+    /// Without the operator a name says too little: staging's file may be a copy of production's.
+    database: Option<String>,
 }
 
 impl Owner {
-    /// The operator names the cluster and the namespace too; without it the dataset's name must do.
-    pub fn of(dataset: &ReplicatedDataset) -> Self {
-        let owner = std::env::var(tablecast_spec::env::OWNER);
-        Self {
-            owner: owner.unwrap_or_else(|_| dataset.name().into()),
+    /// The operator's name for the dataset, with its cluster and namespace, or else its own.
+    pub fn of(dataset: &ReplicatedDataset, source: Option<&Source>) -> Self {
+        match env::var(tablecast_spec::env::OWNER) {
+            Ok(name) => Self {
+                name,
+                database: None,
+            },
+            Err(_) => Self {
+                name: dataset.name().into(),
+                database: source.map(Source::address),
+            },
         }
     }
 
     /// What the dataset's slot and publication are called.
     pub fn names(&self, dataset: &ReplicatedDataset) -> Names {
-        Names::new(dataset.name(), &self.owner, &dataset.spec.bucket.url)
+        Names::new(dataset.name(), &self.name, &dataset.spec.bucket.url)
+    }
+
+    fn may_be(&self, other: &Self) -> bool {
+        self.name == other.name && (self.database.is_none() || self.database == other.database)
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the dataset {}", self.name)?;
+        self.database
+            .iter()
+            .try_for_each(|database| write!(f, " of {database}"))
     }
 }
 
@@ -33,9 +56,9 @@ impl History {
     /// Fails if the prefix is someone else's, and tells whether it is already `owner`'s.
     pub async fn check_owner(&self, owner: &Owner) -> Result<bool> {
         match self.get_json::<Owner>(KEY).await? {
-            Some(other) if other != *owner => Err(Error::Taken {
+            Some(other) if !owner.may_be(&other) => Err(Error::Taken {
                 url: self.bucket.url().into(),
-                owner: other.owner,
+                owner: other.to_string(),
             }),
             found => Ok(found.is_some()),
         }

@@ -58,7 +58,7 @@ impl Error {
             Self::Server { .. } | Self::Protocol(_) => "DatabaseError",
             Self::Refused(refusals) => refusals.first().map_or("Refused", |first| first.reason),
             Self::Blocked(_) => "DatabaseBusy",
-            Self::HistoryBroken(_) => "HistoryBroken",
+            Self::HistoryBroken(_) => tablecast_protocol::reason::HISTORY_BROKEN,
         }
     }
 

@@ -68,6 +68,11 @@ impl Plan {
         &self.publication
     }
 
+    /// Whether two plans differ in nothing but their fingerprints.
+    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+        self.tables == other.tables && self.publication == other.publication
+    }
+
     pub(crate) fn leaves(&self) -> impl Iterator<Item = &Leaf> {
         self.tables.iter().flat_map(|table| &table.leaves)
     }

@@ -139,3 +139,11 @@ impl Problem {
         }
     }
 }
+
+/// The reasons that more than one part of Tablecast gives or looks for.
+pub mod reason {
+    /// Something happened that the change stream cannot express.
+    pub const HISTORY_BROKEN: &str = "HistoryBroken";
+    /// The replicated rows differ from the database's.
+    pub const DRIFT: &str = "Drift";
+}

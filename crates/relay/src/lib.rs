@@ -1,1 +1,55 @@
 //! Captures the database's changes and serves them.
+//!
+//! `capture` writes to [`state::State`] and `serve` reads from it; neither calls the other. The relay
+//! keeps no rows and nothing on disk that it needs after a restart.
+
+mod capture;
+mod feed;
+mod fleet;
+mod serve;
+mod state;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use serve::{Listener, ServeOptions};
+use state::State;
+use tablecast_protocol::RelayStatus;
+use tablecast_spec::ReplicatedDataset;
+
+/// One dataset's relay. Clones are the same relay.
+#[derive(Clone)]
+pub struct Relay {
+    dataset: Arc<ReplicatedDataset>,
+    state: Arc<State>,
+}
+
+/// What to do if the first attempt to capture fails. Later failures are always retried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstFailure {
+    /// End with the error, for the person who has just typed the command.
+    Exit,
+    /// Report it in the status, and try again.
+    Retry,
+}
+
+impl Relay {
+    /// A relay that has not started.
+    pub fn new(dataset: ReplicatedDataset) -> Self {
+        Self {
+            dataset: Arc::new(dataset),
+            state: Arc::default(),
+        }
+    }
+
+    /// Captures and serves until an error ends either.
+    pub async fn run(&self, listener: Listener, first_failure: FirstFailure) -> Result<()> {
+        let capture = capture::run(&self.dataset, &self.state, first_failure);
+        tokio::try_join!(capture, listener.serve(self.state.clone())).map(drop)
+    }
+
+    /// What `GET /v1/status` would answer.
+    pub fn status(&self) -> RelayStatus {
+        self.state.status()
+    }
+}

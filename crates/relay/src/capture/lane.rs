@@ -1,0 +1,100 @@
+//! One open epoch: its share of each batch goes to its followers and to the bucket.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tablecast::model::Epoch;
+use tablecast_history::Durable;
+use tablecast_postgres::{Batch, CatalogWatch, Connection, Plan, Projected, Projection, Replay};
+use tablecast_protocol::delta::Record;
+
+use super::{Context, clock::Clock, epochs::Open, spool::Spool};
+use crate::feed::{Feed, Head};
+
+pub(super) struct Lane {
+    pub epoch: Epoch,
+    pub plan: Arc<Plan>,
+    pub feed: Arc<Feed>,
+    projection: Projection,
+    watch: CatalogWatch,
+    spool: Spool,
+}
+
+impl Lane {
+    pub fn new(context: &Context<'_>, open: &Open, confirmed: u64, timeline: u32) -> Self {
+        let Open { record, stored } = open;
+        let plan = Arc::new(record.plan.clone());
+        let last_commit = stored.last_commit.position;
+        let feed = Arc::new(Feed::new(
+            stored.through,
+            Head {
+                last_commit,
+                last_stored_change: last_commit,
+            },
+        ));
+        let replay = Replay::new(record.start, stored.through, stored.last_commit, confirmed);
+        Self {
+            epoch: record.epoch,
+            projection: Projection::new(plan.clone(), replay),
+            watch: CatalogWatch::new(plan.clone()),
+            spool: Spool::new(context, record.epoch, *stored, timeline, feed.clone()),
+            plan,
+            feed,
+        }
+    }
+
+    /// Releases the batch, if the catalog still is what the plan says.
+    pub async fn take(
+        &mut self,
+        batch: &Batch,
+        db: &mut Connection,
+        clock: &mut Clock,
+    ) -> Result<()> {
+        let Projected {
+            mut frame,
+            last_commit,
+            changes_rows,
+        } = self.projection.project(batch, db).await?;
+        let has_records = !frame.records().is_empty();
+        let Some(through) = batch.through else {
+            // No pod shows part of a transaction, so the check can wait for its end.
+            if has_records {
+                self.spool.append(frame.records(), changes_rows)?;
+                self.feed.push(frame.finish(), None);
+            }
+            return Ok(());
+        };
+        let now = self.watch.check(db, &batch.xids).await?;
+        let as_of = clock.as_of(through, batch.commit_time, now);
+        if through < self.through() {
+            return Ok(());
+        }
+        self.spool.append(frame.records(), changes_rows)?;
+        frame.push(Record::Progress { through, as_of });
+        match last_commit {
+            Some(commit) => self.feed.push(frame.finish(), Some(commit.position)),
+            None => self.feed.beat(frame.finish()),
+        }
+        self.spool.reach(
+            through,
+            as_of,
+            last_commit,
+            batch.nudged || batch.server_waits,
+        );
+        Ok(())
+    }
+
+    /// How far it has been served.
+    pub fn through(&self) -> u64 {
+        self.spool.through()
+    }
+
+    /// How far this session has stored it.
+    pub fn durable(&self) -> Option<Durable> {
+        self.spool.durable()
+    }
+
+    pub async fn store_rest(&mut self) {
+        self.spool.store_rest().await;
+    }
+}

@@ -1,0 +1,131 @@
+//! Reading the slot, one session after another.
+//!
+//! A session starts from what the bucket and the slot say, so a restart of the process, a hand-over
+//! and a rebuild all take the same path: the session ends, and the next one works out where it is.
+
+mod clock;
+mod epochs;
+mod lane;
+mod session;
+mod shelf;
+mod spool;
+mod wal_guard;
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use tablecast::model::Epoch;
+use tablecast_history::{History, Owner};
+use tablecast_postgres::{Connection, Names, SlotHolder, Source};
+use tablecast_protocol::{Backoff, Problem};
+use tablecast_spec::ReplicatedDataset;
+
+use crate::{
+    FirstFailure,
+    state::{Concern, State},
+};
+
+const STANDBY_POLL: Duration = Duration::from_millis(250);
+/// A session that lasted this long was not part of a crash loop.
+const HEALTHY_SESSION: Duration = Duration::from_secs(10);
+
+/// What a session needs, read anew for each so that rotated credentials take effect.
+struct Context<'a> {
+    dataset: &'a ReplicatedDataset,
+    state: &'a Arc<State>,
+    source: Source,
+    names: Names,
+    history: History,
+}
+
+/// What one session knows that the next cannot read anywhere. Losing it is safe.
+#[derive(Default)]
+struct Memory {
+    /// Epochs that broke, and why.
+    broken: HashMap<Epoch, Problem>,
+    /// How far each epoch was served, as long as no other relay can have served more.
+    served: HashMap<Epoch, u64>,
+    /// Attempts in a row that could not make the slot.
+    blocked_attempts: u32,
+    /// Whether the settings have worked once.
+    has_started: bool,
+}
+
+pub(crate) async fn run(
+    dataset: &ReplicatedDataset,
+    state: &Arc<State>,
+    first_failure: FirstFailure,
+) -> Result<()> {
+    let sessions = async {
+        let mut memory = Memory::default();
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+        loop {
+            let started = Instant::now();
+            if let Err(error) = attempt(dataset, state, &mut memory).await {
+                let is_passing = matches!(
+                    error.downcast_ref(),
+                    Some(tablecast_postgres::Error::Blocked(_))
+                );
+                if first_failure == FirstFailure::Exit && !memory.has_started && !is_passing {
+                    return Err(error);
+                }
+                state.report(Concern::Capture, Some(problem(&error)));
+            }
+            if started.elapsed() > HEALTHY_SESSION {
+                backoff.reset();
+            }
+            backoff.wait().await;
+        }
+    };
+    tokio::select! {
+        ended = sessions => ended,
+        never = wal_guard::run(dataset, state) => match never {},
+    }
+}
+
+async fn attempt(
+    dataset: &ReplicatedDataset,
+    state: &Arc<State>,
+    memory: &mut Memory,
+) -> Result<()> {
+    let source = Source::from_env()?;
+    let owner = Owner::of(dataset, Some(&source));
+    let history = History::open(&dataset.spec.bucket).await?;
+    let context = Context {
+        dataset,
+        state,
+        names: owner.names(dataset),
+        source,
+        history,
+    };
+    let mut db = Connection::open(&context.source).await?;
+    let mut holder = loop {
+        if let Some(holder) = SlotHolder::acquire(&context.source, &mut db, &context.names).await? {
+            break holder;
+        }
+        if !std::mem::replace(&mut memory.has_started, true) {
+            tracing::info!("another relay captures; standing by");
+        }
+        memory.served.clear();
+        state.report(Concern::Capture, None);
+        tokio::time::sleep(STANDBY_POLL).await;
+    };
+    context.history.claim(&owner).await?;
+    let epochs = epochs::settle(&context, &mut db, &mut holder, memory).await?;
+    memory.has_started = true;
+    session::run(&context, db, holder, epochs, memory).await
+}
+
+/// An error as the status shows it.
+fn problem(error: &anyhow::Error) -> Problem {
+    let database = error.downcast_ref().map(tablecast_postgres::Error::reason);
+    let bucket = || error.downcast_ref().map(tablecast_history::Error::reason);
+    Problem::new(
+        database.or_else(bucket).unwrap_or("RelayFailed"),
+        format!("{error:#}"),
+    )
+}

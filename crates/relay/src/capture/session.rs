@@ -1,0 +1,173 @@
+//! Streams into the open epochs until something needs deciding again.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tablecast_postgres::{
+    self as postgres, CatalogWatch, ChangeStream, Connection, Error, Feedback, Names, SlotHolder,
+};
+use tablecast_protocol::{Backoff, Problem, reason};
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Context, Memory, clock::Clock, epochs::Epochs, lane::Lane, shelf::Shelf};
+use crate::state::Concern;
+
+const CONFIRM_INTERVAL: Duration = Duration::from_millis(500);
+const LAST_UPLOAD_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(
+    context: &Context<'_>,
+    mut db: Connection,
+    holder: SlotHolder,
+    epochs: Epochs,
+    memory: &mut Memory,
+) -> Result<()> {
+    let state = context.state;
+    let mut shelf = Shelf::new(context, &epochs);
+    shelf.refresh().await?;
+    CatalogWatch::prepare(&mut db).await?;
+    let timeline = holder.system.timeline;
+    let newest = &epochs.open.last().expect("an epoch is open").record;
+    let (mut stream, feedback) = holder.stream(newest.plan.publication()).await?;
+    let confirmable = watch::Sender::new(epochs.confirmed);
+    // A task of its own, so that the server hears from us even while a batch takes long.
+    let confirming =
+        AbortOnDropHandle::new(tokio::spawn(confirm(feedback, confirmable.subscribe())));
+    let mut lanes: Vec<_> = epochs
+        .open
+        .iter()
+        .map(|open| Lane::new(context, open, epochs.confirmed, timeline))
+        .collect();
+    {
+        let mut capture = state.capture();
+        capture.feeds = lanes
+            .iter()
+            .map(|lane| (lane.epoch, lane.feed.clone()))
+            .collect();
+        (capture.cause, capture.drifts) = (Some(newest.cause.clone()), newest.drifts);
+    }
+    state.report(Concern::Capture, epochs.held_back.clone());
+    tracing::info!(epoch = %newest.epoch, slot = context.names.slot(), "capturing");
+
+    let nudged = Notify::new();
+    let pump = Pump {
+        db: &mut db,
+        names: &context.names,
+        lanes: &mut lanes,
+        nudged: &nudged,
+        confirmable,
+        memory,
+    };
+    let ended = tokio::select! {
+        ended = pump.run(&mut stream) => ended,
+        () = shelf.watch(&nudged) => Ok(()),
+        () = new_epoch_may_open(context), if epochs.held_back.is_some() => Ok(()),
+    };
+
+    state.capture().feeds.clear();
+    for lane in &mut lanes {
+        lane.feed.close();
+        memory.served.insert(lane.epoch, lane.through());
+    }
+    // Best effort: what is not stored is sent again, or belongs to an epoch that is over.
+    let last_uploads = futures::future::join_all(lanes.iter_mut().map(Lane::store_rest));
+    let _ = timeout(LAST_UPLOAD_TIMEOUT, last_uploads).await;
+    drop(confirming);
+    state.report(Concern::Upload, None);
+    state.report(Concern::Listing, None);
+    ended
+}
+
+struct Pump<'a> {
+    db: &'a mut Connection,
+    names: &'a Names,
+    lanes: &'a mut [Lane],
+    nudged: &'a Notify,
+    confirmable: watch::Sender<u64>,
+    memory: &'a mut Memory,
+}
+
+impl Pump<'_> {
+    /// Returns when an epoch breaks, with that noted for the next session.
+    async fn run(mut self, stream: &mut ChangeStream) -> Result<()> {
+        let mut clock = Clock::default();
+        loop {
+            let batch = match stream.next().await {
+                Err(Error::HistoryBroken(why)) => {
+                    return self.end_epochs(0..self.lanes.len(), why).await;
+                }
+                batch => batch?,
+            };
+            for (number, lane) in self.lanes.iter_mut().enumerate() {
+                match lane
+                    .take(&batch, self.db, &mut clock)
+                    .await
+                    .map_err(anyhow::Error::downcast)
+                {
+                    Ok(()) => {}
+                    Err(Ok(Error::HistoryBroken(why))) => {
+                        return self.end_epochs(number..number + 1, why).await;
+                    }
+                    Err(Ok(error)) => return Err(error.into()),
+                    Err(Err(error)) => return Err(error),
+                }
+            }
+            if batch.nudged {
+                self.nudged.notify_one();
+            }
+            if let Some(through) = batch.through {
+                let durable = self.lanes.iter().map(Lane::durable).min().flatten();
+                let position = durable.map_or(0, |durable| durable.position().min(through));
+                self.confirmable
+                    .send_modify(|confirmed| *confirmed = position.max(*confirmed));
+            }
+        }
+    }
+
+    async fn end_epochs(&mut self, lanes: std::ops::Range<usize>, why: String) -> Result<()> {
+        tracing::warn!("a history ends here: {why}");
+        for lane in &self.lanes[lanes] {
+            self.memory
+                .broken
+                .insert(lane.epoch, Problem::new(reason::HISTORY_BROKEN, &why));
+        }
+        // At once, and with no help from the bucket: a table that lost its key fails its updates
+        // for as long as it is published.
+        let going_on = self
+            .lanes
+            .iter()
+            .filter(|lane| !self.memory.broken.contains_key(&lane.epoch));
+        let plans: Vec<_> = going_on.map(|lane| &*lane.plan).collect();
+        Ok(postgres::publish(self.db, self.names, &plans).await?)
+    }
+}
+
+async fn confirm(mut feedback: Feedback, position: watch::Receiver<u64>) {
+    // If sending fails, so does the stream, which has the better error.
+    loop {
+        let confirmed = *position.borrow();
+        if feedback.confirm(confirmed).await.is_err() {
+            return;
+        }
+        tokio::time::sleep(CONFIRM_INTERVAL).await;
+    }
+}
+
+/// Returns once the checks pass.
+async fn new_epoch_may_open(context: &Context<'_>) {
+    let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(30));
+    let inspect = async || {
+        let mut db = Connection::open(&context.source).await?;
+        postgres::inspect(&mut db, &context.dataset.spec, &context.names).await
+    };
+    loop {
+        backoff.wait().await;
+        if inspect().await.is_ok() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The token and the certificate, kept in step with their files.
+
+use std::{fs, io, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use axum_server::tls_rustls::RustlsConfig;
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+
+use super::ServeOptions;
+
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(super) struct Credentials {
+    options: ServeOptions,
+    /// A stream ends when this changes, so that a replaced token stops working.
+    pub token: watch::Sender<Option<String>>,
+    pub tls: Option<RustlsConfig>,
+}
+
+impl Credentials {
+    pub fn load(options: ServeOptions) -> Result<Self> {
+        let token = watch::Sender::new(read_token(&options)?);
+        let tls = read_tls(&options)?.map(RustlsConfig::from_config);
+        Ok(Self {
+            options,
+            token,
+            tls,
+        })
+    }
+
+    pub fn admits(&self, presented: Option<&[u8]>) -> bool {
+        let token = self.token.borrow();
+        token
+            .as_ref()
+            .is_none_or(|token| token.as_bytes().ct_eq(presented.unwrap_or_default()).into())
+    }
+
+    pub async fn keep_current(&self) -> io::Result<()> {
+        loop {
+            tokio::time::sleep(RELOAD_INTERVAL).await;
+            if let Err(error) = self.reload() {
+                tracing::warn!("keeping the credentials read before: {error:#}");
+            }
+        }
+    }
+
+    fn reload(&self) -> Result<()> {
+        let token = read_token(&self.options)?;
+        self.token
+            .send_if_modified(|old| std::mem::replace(old, token.clone()) != token);
+        if let Some((tls, config)) = self.tls.as_ref().zip(read_tls(&self.options)?) {
+            tls.reload_from_config(config);
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_token(options: &ServeOptions) -> Result<Option<String>> {
+    let Some(path) = &options.token_file else {
+        return Ok(None);
+    };
+    let token = read(path)?.trim().to_owned();
+    ensure!(
+        !token.is_empty(),
+        "the token file {} is empty",
+        path.display()
+    );
+    Ok(Some(token))
+}
+
+fn read_tls(options: &ServeOptions) -> Result<Option<Arc<ServerConfig>>> {
+    let (Some(chain), Some(key)) = (&options.tls_cert, &options.tls_key) else {
+        return Ok(None);
+    };
+    let chain: Result<_, _> = CertificateDer::pem_slice_iter(read(chain)?.as_bytes()).collect();
+    let key = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes()).ok();
+    let config = ServerConfig::builder_with_provider(tablecast_protocol::crypto_provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(
+            chain.context("--tls-cert is not PEM")?,
+            key.context("--tls-key is not a PEM key")?,
+        )
+        .context("--tls-cert and --tls-key are not a certificate and its key")?;
+    Ok(Some(Arc::new(config)))
+}

@@ -1,0 +1,104 @@
+//! The listening side: addresses, TLS and the token.
+
+mod credentials;
+mod routes;
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Router, routing::get};
+use axum_server::{accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
+use credentials::Credentials;
+
+use crate::state::State;
+
+/// Where and to whom a relay serves.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ServeOptions {
+    /// The address to serve on; any but a loopback one needs --token-file
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    pub listen: SocketAddr,
+    /// A file with the token that clients must present
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Also answer GET /healthz on this address, in plain HTTP and with no token
+    #[arg(long, value_name = "ADDR")]
+    pub health_listen: Option<SocketAddr>,
+}
+
+/// Bound sockets that do not answer yet.
+pub struct Listener {
+    socket: TcpListener,
+    health: Option<TcpListener>,
+    credentials: Arc<Credentials>,
+}
+
+impl ServeOptions {
+    /// Checks the options and takes the ports.
+    pub fn bind(&self) -> Result<Listener> {
+        ensure!(
+            self.listen.ip().is_loopback() || self.token_file.is_some(),
+            "{} is not a loopback address, so anyone could read the rows; set --token-file",
+            self.listen
+        );
+        let credentials = Arc::new(Credentials::load(self.clone())?);
+        let health = self.health_listen.map(bind).transpose()?;
+        Ok(Listener {
+            socket: bind(self.listen)?,
+            health,
+            credentials,
+        })
+    }
+}
+
+fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let socket =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+impl Listener {
+    /// The address that was bound, with its port if that was left to the system.
+    pub fn address(&self) -> Result<SocketAddr> {
+        Ok(self.socket.local_addr()?)
+    }
+
+    pub(crate) async fn serve(self, state: Arc<State>) -> Result<()> {
+        let service = routes::router(state, self.credentials.clone()).into_make_service();
+        let server = axum_server::from_tcp(self.socket)?;
+        let deltas = async {
+            match self.credentials.tls.clone() {
+                Some(tls) => {
+                    server
+                        .acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor))
+                        .serve(service)
+                        .await
+                }
+                None => server.acceptor(NoDelayAcceptor).serve(service).await,
+            }
+        };
+        let health = async {
+            let Some(socket) = self.health else {
+                return Ok(());
+            };
+            let router = Router::new().route("/healthz", get("ok\n"));
+            axum_server::from_tcp(socket)?
+                .serve(router.into_make_service())
+                .await
+        };
+        tokio::try_join!(deltas, health, self.credentials.keep_current())
+            .map(drop)
+            .context("cannot serve")
+    }
+}

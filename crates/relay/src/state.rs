@@ -1,0 +1,99 @@
+//! What capture tells the HTTP side.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use jiff::Timestamp;
+use tablecast::model::{Epoch, Version};
+use tablecast_protocol::{Problem, Rebuild, RelayStatus, SnapshotSummary};
+use tokio::sync::watch;
+
+use crate::{feed::Feed, fleet::Fleet};
+
+#[derive(Default)]
+pub(crate) struct State {
+    capture: Mutex<Capture>,
+    /// The newest snapshot, which followers hear of at once.
+    pub newest_snapshot: watch::Sender<Option<Version>>,
+    pub fleet: Fleet,
+}
+
+/// Where a problem comes from. The status shows the first that has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Concern {
+    Capture,
+    Upload,
+    Listing,
+}
+
+#[derive(Default)]
+pub(crate) struct Capture {
+    /// Empty unless this relay captures.
+    pub feeds: BTreeMap<Epoch, Arc<Feed>>,
+    /// Why the newest epoch was opened.
+    pub cause: Option<Problem>,
+    pub drifts: u32,
+    pub last_snapshot: Option<SnapshotSummary>,
+    pub last_full_snapshot_time: Option<Timestamp>,
+    pub retained_wal_bytes: Option<u64>,
+    problems: BTreeMap<Concern, Problem>,
+}
+
+impl State {
+    pub fn capture(&self) -> MutexGuard<'_, Capture> {
+        self.capture.lock().expect("no holder of this lock panics")
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        !self.capture().feeds.is_empty()
+    }
+
+    /// Sets or clears a problem. One that lasts is logged once.
+    pub fn report(&self, concern: Concern, problem: Option<Problem>) {
+        let problems = &mut self.capture().problems;
+        let before = problems.remove(&concern);
+        if let Some(problem) = problem {
+            if before.as_ref() != Some(&problem) {
+                tracing::error!(reason = problem.reason, "{}", problem.message);
+            }
+            problems.insert(concern, problem);
+        }
+    }
+
+    pub fn status(&self) -> RelayStatus {
+        let snapshot = *self.newest_snapshot.borrow();
+        let pods = self.fleet.summary(snapshot.map(|snapshot| snapshot.epoch));
+        let capture = self.capture();
+        let served = snapshot.and_then(|snapshot| capture.feeds.get(&snapshot.epoch));
+        let head = served.map(|feed| feed.head()).zip(snapshot);
+        let awaited = capture
+            .feeds
+            .keys()
+            .next_back()
+            .filter(|&&e| snapshot.is_none_or(|s| s.epoch < e));
+        RelayStatus {
+            capturing: !capture.feeds.is_empty(),
+            problem: capture.problems.values().next().cloned(),
+            version: head
+                .map(|(head, at)| Version {
+                    position: head.last_commit.max(at.position),
+                    ..at
+                })
+                .or(snapshot)
+                .map(|version| version.to_string()),
+            rebuild: (awaited.zip(capture.cause.clone())).map(|(epoch, cause)| Rebuild {
+                epoch: epoch.to_string(),
+                cause,
+            }),
+            last_snapshot: capture.last_snapshot.clone(),
+            last_full_snapshot_time: capture.last_full_snapshot_time,
+            changed_since_snapshot: head
+                .is_some_and(|(head, at)| head.last_stored_change > at.position),
+            retained_wal_bytes: capture.retained_wal_bytes,
+            drifts: capture.drifts,
+            pods,
+        }
+    }
+}
