@@ -11,8 +11,8 @@ use crate::{Error, read, write};
 ///
 /// A file has one row group, and one field for each of the map's columns. Two things vary by shard:
 /// - A column with escaped cells has their text in a further field, `<name>_text`.
-/// - A column of arrays that mostly repeat is a dictionary of PostgreSQL's text, because Parquet
-///   can share strings but not lists.
+/// - A column of arrays that mostly repeat is a dictionary of texts such as `[1,2]`, because
+///   Parquet can share strings but not lists.
 #[derive(Clone, Debug)]
 pub struct Codec {
     columns: Vec<ColumnSchema>,

@@ -106,8 +106,8 @@ fn join<T>(thread: JoinHandle<T>) -> T {
 
 /// The volume narrows integers to their range, and adds offsets, null bits and a hash index.
 fn volume_bytes(shard: &Columns) -> u64 {
-    const INDEX_BYTES_A_ROW: usize = 8;
-    const OFFSET_BYTES: usize = 4;
+    const INDEX_BYTES_A_ROW: usize = 6;
+    const OFFSET_BYTES: usize = 2;
     let rows = shard.len();
     let columns = shard.columns.iter().map(|column| {
         let values = match &column.values {

@@ -7,7 +7,7 @@ use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 use tablecast::model::{ColumnType, Kind};
 
-/// The type of escaped cells, and of arrays that are stored as PostgreSQL's text.
+/// The type of escaped cells, and of arrays that are stored as text.
 pub(crate) const TEXT: ColumnType = ColumnType::scalar(Kind::Text);
 
 /// Definition levels. An array's elements are never null.
@@ -15,6 +15,14 @@ pub(crate) const NULL: i16 = 0;
 pub(crate) const SCALAR: i16 = 1;
 pub(crate) const EMPTY_ARRAY: i16 = 1;
 pub(crate) const ELEMENT: i16 = 2;
+
+/// Replaces the first and last byte of an array's text. Files have `[1,2]` where PostgreSQL has
+/// `{1,2}`, so that DuckDB can cast it to the lists of the table's other shards.
+pub(crate) fn enclose(array: &mut [u8], brackets: &[u8; 2]) {
+    if let [first, .., last] = array {
+        [*first, *last] = *brackets;
+    }
+}
 
 /// An optional field. `id` is set on a field of escapes, to the position of their column.
 pub(crate) fn field(name: &str, ty: ColumnType, id: Option<i32>) -> Result<TypePtr> {

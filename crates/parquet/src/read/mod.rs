@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use tablecast::model::{Cell, Column, ColumnSchema, ColumnType, Columns, Values};
 
-use crate::fields::{TEXT, field};
+use crate::fields::{TEXT, enclose, field};
 use crate::{Error, checksum};
 
 const OTHER_COLUMNS: Error = Error::Damaged("it does not have this table's columns");
@@ -59,7 +59,9 @@ fn parse_arrays(ty: ColumnType, mut column: Column) -> Result<Column, Error> {
         *span = match parsed.entry(*span) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                let Cell::Bytes(array) = ty.parse(span.of(data), &mut scratch) else {
+                let mut text = span.of(data).to_vec();
+                enclose(&mut text, b"{}");
+                let Cell::Bytes(array) = ty.parse(&text, &mut scratch) else {
                     return Err(Error::Damaged("an array's text does not parse"));
                 };
                 *new.insert(spans::append(&mut arrays, array)?)

@@ -13,6 +13,7 @@ use crate::Error;
 /// A sample is this part of the rows, but no fewer than the least.
 const SAMPLE_DIVISOR: usize = 48;
 const LEAST_SAMPLE_ROWS: usize = 1024;
+const PROBED_ROWS: usize = 1024;
 /// An encoding must save this part of the size to beat one that decodes faster.
 const LEAST_SAVING: f64 = 0.02;
 
@@ -82,36 +83,48 @@ fn sample(source: &Source<'_>) -> Range<usize> {
     start..start + length
 }
 
-/// A dictionary does not grow in step with the rows, so its size in a sample misleads. The Chao1
-/// estimator tells from the values seen once and twice how many have not been seen at all.
+/// A dictionary does not grow in step with the rows, so its size in a sample misleads.
 fn dictionary_size(source: &Source<'_>, sample: Range<usize>, chunk: &Chunk, scale: f64) -> f64 {
+    let (seen, distinct) = distinct_values(source, sample, scale);
+    let dictionary = chunk.summary.metadata.data_page_offset() as f64;
+    let indexes = chunk.bytes.len() as f64 - dictionary;
+    dictionary * distinct / seen + indexes * scale * distinct.log2() / seen.log2()
+}
+
+/// How many distinct values the sample has, and about how many the whole column has.
+fn distinct_values(source: &Source<'_>, sample: Range<usize>, scale: f64) -> (f64, f64) {
     let mut counts: HashMap<Cell<'_>, u32> = HashMap::with_capacity(sample.len());
-    let sampled = sample.len() as f64;
-    let mut count = |cell| *counts.entry(cell).or_default() += 1;
-    for row in sample {
-        match source.column.cell(row) {
-            Cell::Bytes(array) if source.ty.array => {
-                source.ty.kind.elements(array).for_each(&mut count)
-            }
-            cell => count(cell),
-        }
+    for row in sample.clone() {
+        visit_values(source, row, |value| *counts.entry(value).or_default() += 1);
     }
     let seen = counts.len().max(2) as f64;
     let seen_just = |times| counts.values().filter(|&&count| count == times).count() as f64;
     let (once, twice) = (seen_just(1), seen_just(2));
-    let unseen = once * (once - 1.0).max(0.0) / (2.0 * (twice + 1.0));
-    // In a column that is sorted or clustered, other rows have other values however these repeat.
-    let others = (0..source.column.len()).step_by(source.column.len().div_ceil(256));
-    let is_new = |row| !counts.contains_key(&source.column.cell(row));
-    let clustered = !source.ty.array
-        && others.clone().filter(|&row| is_new(row)).count() as f64 / others.count() as f64
-            > once / sampled + 0.25;
-    let distinct = match clustered {
-        true => seen * scale,
-        false => seen + unseen.min(once * (scale - 1.0)),
-    };
 
-    let dictionary = chunk.summary.metadata.data_page_offset() as f64;
-    let indexes = chunk.bytes.len() as f64 - dictionary;
-    dictionary * distinct / seen + indexes * scale * distinct.log2() / seen.log2()
+    // If the sample is typical, other rows' values are in it as often as its own repeat. In a
+    // column that is sorted or drifts they are not, and new values keep coming.
+    let (mut probed, mut known) = (0.0, 0.0);
+    let rows = source.column.len();
+    let others = (0..rows).step_by(rows.div_ceil(PROBED_ROWS));
+    for row in others.filter(|row| !sample.contains(row)) {
+        visit_values(source, row, |value| {
+            probed += 1.0;
+            known += f64::from(counts.contains_key(&value));
+        });
+    }
+    let repeating = 1.0 - once / f64::from(counts.values().sum::<u32>().max(1));
+    if known < probed * repeating / 2.0 {
+        return (seen, seen * scale);
+    }
+    // The Chao1 estimator.
+    let unseen = once * (once - 1.0).max(0.0) / (2.0 * (twice + 1.0));
+    (seen, seen + unseen.min(once * (scale - 1.0)))
+}
+
+fn visit_values<'a>(source: &Source<'a>, row: usize, mut visit: impl FnMut(Cell<'a>)) {
+    match source.column.cell(row) {
+        Cell::Null | Cell::Text(_) => {}
+        Cell::Bytes(array) if source.ty.array => source.ty.kind.elements(array).for_each(visit),
+        value => visit(value),
+    }
 }

@@ -12,7 +12,7 @@ use parquet::schema::types::{Type, TypePtr};
 use tablecast::model::{Cell, Column, ColumnSchema, ColumnType, Columns, Span, Values};
 
 use crate::codec::Names;
-use crate::fields::{TEXT, field};
+use crate::fields::{TEXT, enclose, field};
 use crate::{Error, checksum};
 use chunk::Source;
 
@@ -110,6 +110,7 @@ fn arrays_as_text(ty: ColumnType, arrays: &Column) -> Column {
         spans.push(*formatted.entry(array.as_ptr_range()).or_insert_with(|| {
             let start = data.len() as u32;
             ty.format(Cell::Bytes(array), &mut data);
+            enclose(&mut data[start as usize..], b"[]");
             let len = data.len() as u32 - start;
             Span { start, len }
         }));
