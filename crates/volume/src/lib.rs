@@ -1,1 +1,26 @@
-//! Writes the memory-mapped copy.
+//! Writes the memory-mapped copy that the `tablecast` crate reads.
+//!
+//! A [`Volume`] has a working state, which changes go to, and a published state, which readers see.
+//! [`Volume::publish`] makes the one the other by storing a single word. `docs/format.md` describes
+//! the files.
+
+mod base;
+mod change;
+mod compact;
+mod error;
+mod files;
+mod journal;
+mod load;
+mod overlay;
+mod plan;
+mod recover;
+mod state;
+mod volume;
+
+pub use error::{Error, Mismatch, Result};
+pub use load::Load;
+pub use volume::{Options, Published, Volume};
+
+/// Marks a moment at which the tests kill the writer.
+#[inline(always)]
+fn crash_point() {}

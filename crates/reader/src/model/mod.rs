@@ -18,6 +18,7 @@ pub use array::Elements;
 pub use columns::{Column, Columns, Span, Values};
 pub use digest::Digest;
 pub use name::{TableName, parse_identifier};
+pub(crate) use numeric::format_scaled;
 pub use schema::{ColumnSchema, IndexSchema, MapSchema, Schema, TableSchema};
 pub use types::{Cell, ColumnType, Kind};
 pub use version::{Epoch, Lsn, Version};

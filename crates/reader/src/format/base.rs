@@ -1,0 +1,297 @@
+//! A base: one shard's rows in key order, with a hash index and a sparse ordered one. Immutable.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use super::catalog::MapInfo;
+use super::fields::{Bits, Field, RowFormat};
+use super::hash::{Bucket, reduce};
+use super::mapping::{Access, Region};
+use super::order::{Cut, Heads, gallop};
+use super::{Checked, Damaged, FileName, Signature, read};
+use crate::model::Cell;
+use crate::{Error, Result, Row};
+
+/// A base's first word.
+pub const SIGNATURE: Signature = Signature::new(b"TCbs");
+/// Every this many rows, one is marked in the ordered index.
+pub const MARK_EVERY: usize = 16;
+/// Zero bytes after the rows, so that any number in them can be read with one load.
+pub const SLACK: usize = 8;
+
+/// The start of a base file.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Header {
+    /// [`SIGNATURE`].
+    pub signature: Signature,
+    /// The XXH3 of the rest of the header, the fields and the prefix.
+    pub checksum: u64,
+    /// The file's id.
+    pub id: u64,
+    /// The number of rows.
+    pub rows: u32,
+    /// Their size in bytes.
+    pub row_bytes: u32,
+    /// The heap's size in bytes, a multiple of 8.
+    pub heap_bytes: u64,
+    /// The size of the hash index. An index's shards have none.
+    pub buckets: u32,
+    /// The number of fields.
+    pub columns: u16,
+    /// The length of [`Heads::prefix`].
+    pub prefix: u16,
+    /// A row's length.
+    pub length: Bits,
+}
+
+/// The offsets of the parts of a base file, in order.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Sections {
+    pub prefix: usize,
+    pub buckets: usize,
+    pub mark_heads: usize,
+    pub mark_offsets: usize,
+    pub rows: usize,
+    pub heap: usize,
+    /// The XXH3 of all that comes before, and the file's last word.
+    pub checksum: usize,
+}
+
+impl Header {
+    /// Where the header's checksum starts to count.
+    pub const CHECKED_FROM: usize = 16;
+
+    /// The number of marked rows.
+    pub fn marks(&self) -> usize {
+        (self.rows as usize).div_ceil(MARK_EVERY)
+    }
+
+    /// Where the file's parts lie.
+    pub fn sections(&self) -> Sections {
+        let prefix = size_of::<Self>() + usize::from(self.columns) * size_of::<Field>();
+        let buckets = (prefix + usize::from(self.prefix)).next_multiple_of(size_of::<Bucket>());
+        let mark_heads = buckets + self.buckets as usize * size_of::<Bucket>();
+        let mark_offsets = mark_heads + self.marks() * 8;
+        let rows = mark_offsets + self.marks() * 4;
+        let heap = (rows + self.row_bytes as usize + SLACK).next_multiple_of(8);
+        let checksum = heap.saturating_add(self.heap_bytes as usize);
+        Sections {
+            prefix,
+            buckets,
+            mark_heads,
+            mark_offsets,
+            rows,
+            heap,
+            checksum,
+        }
+    }
+}
+
+/// A mapped base. A row is known by its offset among the rows.
+#[derive(Clone, Debug)]
+#[repr(C)]
+pub struct Base {
+    buckets: Region,
+    /// From the first row to the heap's end.
+    data: Region,
+    format: Arc<RowFormat>,
+    mark_heads: Region,
+    mark_offsets: Region,
+    heads: Arc<Heads>,
+    file: Region,
+    /// The file's header.
+    pub header: Header,
+}
+
+impl Base {
+    /// Maps the base with this id.
+    pub fn open(directory: &Path, id: u64, info: &MapInfo, access: Access) -> Result<Self> {
+        let path = FileName::Base(id).path(directory);
+        let file = Region::open(&path, access)?;
+        SIGNATURE.check(Ok(file.all()), &path)?;
+        Self::parse(file, id, info).map_err(|Damaged| Error::damaged(path.display()))
+    }
+
+    fn parse(file: Region, id: u64, info: &MapInfo) -> Checked<Self> {
+        let header: Header = read(file.all())?;
+        let at = header.sections();
+        let prefix = file.bytes(at.prefix, header.prefix.into())?;
+        let sound = file.size().checked_sub(8) == Some(at.checksum)
+            && header.checksum
+                == xxh3_64(&file.all()[Header::CHECKED_FROM..at.prefix + prefix.len()])
+            && header.id == id
+            && usize::from(header.columns) == info.schema.types.len()
+            && header.rows <= header.row_bytes;
+        if !sound {
+            return Err(Damaged);
+        }
+        let fields = file.all()[size_of::<Header>()..at.prefix]
+            .chunks(size_of::<Field>())
+            .map(read)
+            .collect::<Checked<_>>()?;
+        let between = |start: usize, end: usize| file.part(start, end - start);
+        Ok(Self {
+            buckets: between(at.buckets, at.mark_heads)?,
+            data: between(at.rows, at.checksum)?,
+            format: Arc::new(RowFormat::new(
+                info.table().clone(),
+                info.schema.clone(),
+                fields,
+                header.length,
+            )),
+            mark_heads: between(at.mark_heads, at.mark_offsets)?,
+            mark_offsets: between(at.mark_offsets, at.rows)?,
+            heads: Arc::new(Heads {
+                prefix: prefix.into(),
+            }),
+            header,
+            file,
+        })
+    }
+
+    /// The file's size.
+    pub fn size(&self) -> usize {
+        self.file.size()
+    }
+
+    /// Reads the whole file, and compares it with its checksum.
+    pub fn verify(&self) -> Checked<()> {
+        let (contents, checksum) = self.file.all().split_last_chunk().ok_or(Damaged)?;
+        if xxh3_64(contents) == u64::from_le_bytes(*checksum) {
+            Ok(())
+        } else {
+            Err(Damaged)
+        }
+    }
+
+    /// The offset after the last row.
+    #[inline]
+    pub fn end(&self) -> u32 {
+        self.header.row_bytes
+    }
+
+    /// The row at an offset.
+    #[inline(always)]
+    pub fn row(&self, offset: u32) -> Checked<Row<'_>> {
+        Ok(Row::new(
+            self.data.all().get(offset as usize..).ok_or(Damaged)?,
+            &self.format,
+        ))
+    }
+
+    /// The row at an offset, and the offset of the next.
+    #[inline(always)]
+    pub fn step(&self, offset: u32) -> Checked<(Row<'_>, u32)> {
+        let row = self.row(offset)?;
+        let next = offset.wrapping_add(self.header.length.read(row.bytes)? as u32);
+        if next > offset {
+            Ok((row, next))
+        } else {
+            Err(Damaged)
+        }
+    }
+
+    #[inline(always)]
+    fn buckets(&self) -> &[Bucket] {
+        let (lines, _) = self.buckets.all().as_chunks::<{ size_of::<Bucket>() }>();
+        zerocopy::transmute_ref!(lines)
+    }
+
+    /// Starts to fetch the bucket for a hash.
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        self.buckets
+            .prefetch(reduce(hash, self.buckets().len()) * size_of::<Bucket>());
+    }
+
+    /// The offset of the row that most likely has this hash.
+    #[inline(always)]
+    pub fn guess(&self, hash: u64) -> Option<u32> {
+        self.buckets()
+            .get(reduce(hash, self.buckets().len()))?
+            .candidates(hash)
+            .next()
+    }
+
+    /// Starts to fetch `bytes` bytes of rows.
+    #[inline(always)]
+    pub fn prefetch_rows(&self, offset: u32, bytes: usize) {
+        for line in 0..=bytes / 64 {
+            self.data.prefetch(offset as usize + line * 64);
+        }
+    }
+
+    /// Finds a key through the hash index.
+    #[inline(always)]
+    pub fn find(
+        &self,
+        info: &MapInfo,
+        key: &[Cell<'_>],
+        hash: u64,
+    ) -> Checked<Option<(u32, Row<'_>)>> {
+        let buckets = self.buckets();
+        let mut at = reduce(hash, buckets.len());
+        for _ in 0..buckets.len() {
+            let bucket = buckets.get(at).ok_or(Damaged)?;
+            for offset in bucket.candidates(hash) {
+                // Most rows straddle two cache lines; this way their misses overlap.
+                self.data.prefetch(offset as usize + 48);
+                let row = self.row(offset)?;
+                if info.compare(row, key)?.is_eq() {
+                    return Ok(Some((offset, row)));
+                }
+            }
+            if !bucket.is_full() {
+                break;
+            }
+            at = if at + 1 == buckets.len() { 0 } else { at + 1 };
+        }
+        Ok(None)
+    }
+
+    /// The offset of a marked row.
+    #[inline]
+    fn mark(&self, mark: usize) -> Checked<u32> {
+        read(self.mark_offsets.bytes(mark * 4, 4)?)
+    }
+
+    /// The offset of the first row after `cut`, or the end.
+    pub fn seek(&self, info: &MapInfo, cut: &Cut<'_>) -> Checked<u32> {
+        let heads = <[u64]>::ref_from_bytes(self.mark_heads.all()).map_err(|_| Damaged)?;
+        let follows = |mark| cut.follows(info, self.row(self.mark(mark)?)?);
+        let Some(mark) = self
+            .heads
+            .count_before(info, heads, cut, follows)?
+            .checked_sub(1)
+        else {
+            return Ok(0);
+        };
+        let mut offset = self.mark(mark)?;
+        let end = self.mark(mark + 1).unwrap_or(self.end());
+        self.prefetch_rows(offset, end.saturating_sub(offset).min(1024) as usize);
+        while offset < end {
+            let (row, next) = self.step(offset)?;
+            if !cut.follows(info, row)? {
+                break;
+            }
+            offset = next;
+        }
+        Ok(offset)
+    }
+
+    /// Appends the offsets of the rows from the last mark before `end` up to `end`.
+    pub fn offsets_before(&self, end: u32, offsets: &mut Vec<u32>) -> Checked<()> {
+        let marks = gallop(0, self.header.marks(), |mark| Ok(self.mark(mark)? < end))?;
+        let mut offset = self.mark(marks.checked_sub(1).ok_or(Damaged)?)?;
+        while offset < end {
+            offsets.push(offset);
+            offset = self.step(offset)?.1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! Places in key order, and the 64-bit heads that make searching for them quick.
+
+use std::cmp::Ordering;
+
+use super::Checked;
+use super::catalog::{KeyColumn, MapInfo};
+use crate::Row;
+use crate::model::Cell;
+
+/// A place between keys: on one side of all those that start with some cells.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut<'k> {
+    /// The leading cells of a key; at least one.
+    pub cells: &'k [Cell<'k>],
+    /// Which side.
+    pub side: Side,
+}
+
+/// See [`Cut`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Before the keys that start with the cells.
+    Before,
+    /// After them.
+    After,
+    /// After them, and also after those whose text in the last of the cells merely starts with it.
+    AfterText,
+}
+
+impl KeyColumn {
+    /// [`crate::model::ColumnType::compare`], with the common cases inline.
+    #[inline(always)]
+    pub fn compare(&self, left: Cell<'_>, right: Cell<'_>) -> Ordering {
+        match (left, right) {
+            (Cell::Int(left), Cell::Int(right)) if self.plain => left.cmp(&right),
+            (Cell::Bytes(left), Cell::Bytes(right)) if self.plain => left.cmp(right),
+            _ => self.compare_slowly(left, right),
+        }
+    }
+
+    #[cold]
+    fn compare_slowly(&self, left: Cell<'_>, right: Cell<'_>) -> Ordering {
+        self.ty.compare(left, right)
+    }
+
+    fn starts_with(&self, cell: Cell<'_>, prefix: Cell<'_>) -> bool {
+        match (cell, prefix) {
+            (Cell::Bytes(text), Cell::Bytes(prefix)) if self.plain => text.starts_with(prefix),
+            _ => self
+                .ty
+                .key_bytes(prefix)
+                .strip_suffix(&[0, 0])
+                .is_some_and(|prefix| self.ty.key_bytes(cell).starts_with(prefix)),
+        }
+    }
+}
+
+impl MapInfo {
+    /// Compares a row's key with the leading cells of another.
+    #[inline(always)]
+    pub fn compare(&self, row: Row<'_>, key: &[Cell<'_>]) -> Checked<Ordering> {
+        for (cell, column) in key.iter().zip(&self.key) {
+            let order = column.compare(row.read(column.column)?, *cell);
+            if order.is_ne() {
+                return Ok(order);
+            }
+        }
+        Ok(Ordering::Equal)
+    }
+
+    /// The cells of a row's key.
+    pub fn key_of<'a>(&self, row: Row<'a>) -> Checked<Vec<Cell<'a>>> {
+        self.key
+            .iter()
+            .map(|column| row.read(column.column))
+            .collect()
+    }
+}
+
+impl<'k> Cut<'k> {
+    /// The place before the keys that start with `cells`.
+    #[inline(always)]
+    pub fn before(cells: &'k [Cell<'k>]) -> Self {
+        Self {
+            cells,
+            side: Side::Before,
+        }
+    }
+
+    /// The place after them.
+    #[inline(always)]
+    pub fn after(cells: &'k [Cell<'k>]) -> Self {
+        Self {
+            cells,
+            side: Side::After,
+        }
+    }
+
+    /// Whether this place comes after `row`.
+    #[inline]
+    pub fn follows(&self, info: &MapInfo, row: Row<'_>) -> Checked<bool> {
+        let order = info.compare(row, self.cells)?;
+        match (self.side, self.cells.split_last()) {
+            (Side::Before, _) => Ok(order.is_lt()),
+            (Side::AfterText, Some((text, leading))) if order.is_gt() => {
+                let column = &info.key[leading.len()];
+                Ok(info.compare(row, leading)?.is_eq()
+                    && column.starts_with(row.read(column.column)?, *text))
+            }
+            _ => Ok(order.is_le()),
+        }
+    }
+
+    /// Whether this place comes after the place `other`.
+    pub fn follows_cut(&self, info: &MapInfo, other: &Cut<'_>) -> bool {
+        let mut orders = info
+            .key
+            .iter()
+            .zip(self.cells.iter().zip(other.cells))
+            .map(|(column, (own, other))| column.compare(*own, *other));
+        // A place sorts as its cells do, followed by something below or above every cell.
+        let next = |cut: &Cut<'_>| match cut.side {
+            _ if cut.cells.len() > self.cells.len().min(other.cells.len()) => 0,
+            Side::Before => -1,
+            Side::After | Side::AfterText => 1,
+        };
+        orders
+            .find(|order| order.is_ne())
+            .unwrap_or_else(|| next(self).cmp(&next(other)))
+            .is_gt()
+    }
+}
+
+/// Turns the first cell of a key into a number that never decreases as keys increase.
+#[derive(Clone, Debug, Default)]
+pub struct Heads {
+    /// Bytes that the keys of interest all start with, and that would waste the head's eight.
+    pub prefix: Box<[u8]>,
+}
+
+impl Heads {
+    const LONGEST_PREFIX: usize = 256;
+
+    /// Heads that tell apart the keys from `first` to `last`.
+    pub fn between(column: &KeyColumn, first: Cell<'_>, last: Cell<'_>) -> Self {
+        let common = |first: &[u8], last: &[u8]| {
+            let pairs = first.iter().zip(last).take(Self::LONGEST_PREFIX);
+            pairs
+                .take_while(|(left, right)| left == right)
+                .map(|(byte, _)| *byte)
+                .collect()
+        };
+        let prefix = match (first, last) {
+            (Cell::Bytes(first), Cell::Bytes(last)) if column.plain => common(first, last),
+            _ if column.plain => Box::default(),
+            _ => common(&column.ty.key_bytes(first), &column.ty.key_bytes(last)),
+        };
+        Self { prefix }
+    }
+
+    /// The head of a key that starts with `cell`.
+    #[inline(always)]
+    pub fn of(&self, column: &KeyColumn, cell: Cell<'_>) -> u64 {
+        match cell {
+            Cell::Int(value) if column.plain => (value ^ i64::MIN) as u64,
+            Cell::Bytes(bytes) if column.plain => self.of_bytes(bytes),
+            _ => self.of_unusual(column, cell),
+        }
+    }
+
+    #[cold]
+    fn of_unusual(&self, column: &KeyColumn, cell: Cell<'_>) -> u64 {
+        match cell {
+            _ if !column.plain => self.of_bytes(&column.ty.key_bytes(cell)),
+            Cell::Text([b'-', ..]) => 0,
+            _ => u64::MAX,
+        }
+    }
+
+    #[inline]
+    fn of_bytes(&self, bytes: &[u8]) -> u64 {
+        let shared = self
+            .prefix
+            .iter()
+            .zip(bytes)
+            .take_while(|(left, right)| left == right)
+            .count();
+        let rest = &bytes[shared..];
+        if let Some(expected) = self.prefix.get(shared) {
+            return if rest.first() < Some(expected) {
+                0
+            } else {
+                u64::MAX
+            };
+        }
+        match (rest.first_chunk(), bytes.last_chunk()) {
+            (Some(head), _) => u64::from_be_bytes(*head),
+            (None, Some(tail)) => {
+                u64::from_be_bytes(*tail).unbounded_shl(64 - 8 * rest.len() as u32)
+            }
+            (None, None) => rest
+                .iter()
+                .rfold(0, |head, &byte| head >> 8 | u64::from(byte) << 56),
+        }
+    }
+
+    /// Counts the keys that come before `cut`, in a sorted list of which `heads` are the heads.
+    /// `follows` is asked only about keys whose heads do not decide.
+    #[inline(always)]
+    pub fn count_before(
+        &self,
+        info: &MapInfo,
+        heads: &[u64],
+        cut: &Cut<'_>,
+        follows: impl Fn(usize) -> Checked<bool>,
+    ) -> Checked<usize> {
+        let head = self.of(&info.key[0], cut.cells[0]);
+        let below = heads.partition_point(|&other| other < head);
+        if heads.get(below) != Some(&head) && cut.side != Side::AfterText {
+            return Ok(below);
+        }
+        let ties =
+            |at: usize| Ok((heads[at] == head || cut.side == Side::AfterText) && follows(at)?);
+        gallop(below, heads.len(), ties)
+    }
+}
+
+/// The first number in `from..to` for which `holds` is false, or `to`. Quick when it is near `from`.
+#[inline(never)]
+pub fn gallop(
+    mut from: usize,
+    mut to: usize,
+    holds: impl Fn(usize) -> Checked<bool>,
+) -> Checked<usize> {
+    let mut reach = 0;
+    while from < to {
+        let probe = from + reach.min((to - from) / 2);
+        if holds(probe)? {
+            (from, reach) = (probe + 1, reach * 2 + 1);
+        } else {
+            to = probe;
+        }
+    }
+    Ok(from)
+}

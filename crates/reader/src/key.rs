@@ -1,0 +1,345 @@
+//! Keys as applications write them.
+
+use std::ops::{Bound, RangeBounds};
+
+use crate::format::catalog::{KeyColumn, MapInfo};
+use crate::format::map::Map;
+use crate::format::order::{Cut, Side};
+use crate::format::publication::Stamp;
+use crate::format::{Checked, Damaged};
+use crate::model::{Cell, ColumnType, Kind};
+use crate::{Date, Decimal, Error, ErrorKind, Result, Rows, Time, Timestamp};
+
+/// A value for one column of a key.
+///
+/// Integers, floats, `bool`, `[u8; 16]` (a uuid), bytes, [`Decimal`], [`Date`], [`Time`] and
+/// [`Timestamp`] suit columns of those types. A string suits any column: it is read as PostgreSQL's
+/// text for the column's type. A [`Cell`] is taken as it is, and `None` is null.
+pub trait KeyPart {
+    /// This value as a cell of a column of type `ty`, if it suits one.
+    fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>>;
+}
+
+/// A key, or its leading columns: one [`KeyPart`], a tuple of up to eight, or a slice or `Vec` of them.
+pub trait Key {
+    /// Calls `action` with the key's cells, or says which part does not suit its column.
+    #[doc(hidden)]
+    fn with_cells<R>(
+        &self,
+        columns: &[KeyColumn],
+        action: impl FnOnce(&[Cell<'_>]) -> R,
+    ) -> Result<R, usize>;
+}
+
+#[inline(always)]
+fn part<'a, P: KeyPart + ?Sized>(
+    part: &'a P,
+    columns: &[KeyColumn],
+    position: usize,
+    scratch: &'a mut Vec<u8>,
+) -> Result<Cell<'a>, usize> {
+    match columns.get(position) {
+        Some(column) => part.to_cell(column.ty, scratch).ok_or(position),
+        None => Err(position),
+    }
+}
+
+/// Implements both traits for a type, given how it becomes a cell.
+macro_rules! key_parts {
+    ($($($name:ty),+ => |$value:ident, $ty:ident, $scratch:pat_param| $cell:expr;)*) => {$($(
+        impl KeyPart for $name {
+            #[inline(always)]
+            fn to_cell<'a>(&'a self, $ty: ColumnType, $scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+                let $value = self;
+                $cell
+            }
+        }
+
+        impl Key for $name {
+            #[inline(always)]
+            fn with_cells<R>(&self, columns: &[KeyColumn], action: impl FnOnce(&[Cell<'_>]) -> R) -> Result<R, usize> {
+                Ok(action(&[part(self, columns, 0, &mut Vec::new())?]))
+            }
+        }
+    )+)*};
+}
+
+key_parts! {
+    i16, i32, i64, u16, u32, u64, usize => |value, ty, scratch| match ty {
+        ColumnType { kind: Kind::Int2 | Kind::Int4 | Kind::Int8 | Kind::Oid, array: false } => {
+            (*value as i128).try_into().ok().map(Cell::Int)
+        }
+        _ => number(*value, ty, scratch),
+    };
+    f32, f64, Decimal => |value, ty, scratch| number(*value, ty, scratch);
+    bool => |value, ty, _| (ty == Kind::Bool.into()).then_some(Cell::Int((*value).into()));
+    Date => |value, ty, _| (ty == Kind::Date.into()).then_some(Cell::Int(value.days.into()));
+    Time => |value, ty, _| (ty == Kind::Time.into()).then_some(Cell::Int(value.micros));
+    Timestamp => |value, ty, _| <Timestamp as crate::Value>::suits(ty).then_some(Cell::Int(value.micros));
+    str, String => |value, ty, scratch| match ty {
+        ColumnType { kind: Kind::Text, array: false } => Some(Cell::Bytes(value.as_bytes())),
+        _ => literal(value, ty, scratch),
+    };
+    [u8], Vec<u8>, [u8; 16] => |value, ty, _| {
+        Some(Cell::Bytes(value)).filter(|_| ty == Kind::Bytea.into() || (ty == Kind::Uuid.into() && value.len() == 16))
+    };
+    Cell<'_> => |value, ty, _| Some(*value).filter(|cell| ty.admits(*cell));
+}
+
+/// A number for a column of another numeric type, by way of its text.
+#[inline(never)]
+fn number<'a>(value: impl ToString, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+    if ty.array
+        || !matches!(
+            ty.kind,
+            Kind::Float4
+                | Kind::Float8
+                | Kind::Decimal { .. }
+                | Kind::WideDecimal { .. }
+                | Kind::Numeric
+        )
+    {
+        return None;
+    }
+    let (text, mut parsed) = (value.to_string(), Vec::new());
+    match literal(&text, ty, &mut parsed)? {
+        Cell::Int(value) => Some(Cell::Int(value)),
+        Cell::Bytes(bytes) => {
+            scratch.extend_from_slice(bytes);
+            Some(Cell::Bytes(scratch))
+        }
+        Cell::Null | Cell::Text(_) => None,
+    }
+}
+
+/// Refuses text that escapes only because it is no value of the type.
+#[inline(never)]
+fn literal<'a>(text: &'a str, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+    let may_escape = match ty.kind {
+        _ if ty.array => text.ends_with('}'),
+        Kind::Date | Kind::Timestamp | Kind::TimestampTz => {
+            matches!(text, "infinity" | "-infinity")
+                || (text.starts_with("2942") && text.find('-') == Some(6))
+        }
+        Kind::Decimal { .. } | Kind::WideDecimal { .. } => text == "NaN",
+        _ => false,
+    };
+    Some(ty.parse(text.as_bytes(), scratch))
+        .filter(|cell| may_escape || !matches!(cell, Cell::Text(_)))
+}
+
+impl<P: KeyPart + ?Sized> KeyPart for &P {
+    #[inline(always)]
+    fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+        P::to_cell(self, ty, scratch)
+    }
+}
+
+impl<P: KeyPart> KeyPart for Option<P> {
+    #[inline(always)]
+    fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+        self.as_ref()
+            .map_or(Some(Cell::Null), |value| value.to_cell(ty, scratch))
+    }
+}
+
+impl<K: Key + ?Sized> Key for &K {
+    #[inline(always)]
+    fn with_cells<R>(
+        &self,
+        columns: &[KeyColumn],
+        action: impl FnOnce(&[Cell<'_>]) -> R,
+    ) -> Result<R, usize> {
+        K::with_cells(self, columns, action)
+    }
+}
+
+impl<P: KeyPart> Key for Option<P> {
+    fn with_cells<R>(
+        &self,
+        columns: &[KeyColumn],
+        action: impl FnOnce(&[Cell<'_>]) -> R,
+    ) -> Result<R, usize> {
+        (self,).with_cells(columns, action)
+    }
+}
+
+impl<P: KeyPart> Key for [P] {
+    fn with_cells<R>(
+        &self,
+        columns: &[KeyColumn],
+        action: impl FnOnce(&[Cell<'_>]) -> R,
+    ) -> Result<R, usize> {
+        match self {
+            [first] => (first,).with_cells(columns, action),
+            [first, second] => (first, second).with_cells(columns, action),
+            _ => {
+                let mut scratch = vec![Vec::new(); self.len()];
+                let parts = self.iter().zip(&mut scratch).enumerate();
+                let cells = parts
+                    .map(|(position, (value, scratch))| part(value, columns, position, scratch));
+                Ok(action(&cells.collect::<Result<Vec<_>, _>>()?))
+            }
+        }
+    }
+}
+
+impl<P: KeyPart> Key for Vec<P> {
+    fn with_cells<R>(
+        &self,
+        columns: &[KeyColumn],
+        action: impl FnOnce(&[Cell<'_>]) -> R,
+    ) -> Result<R, usize> {
+        self.as_slice().with_cells(columns, action)
+    }
+}
+
+macro_rules! tuple_keys {
+    ($(($($position:tt $name:ident),+))*) => {$(
+        impl<$($name: KeyPart),+> Key for ($($name,)+) {
+            #[inline(always)]
+            fn with_cells<R>(&self, columns: &[KeyColumn], action: impl FnOnce(&[Cell<'_>]) -> R) -> Result<R, usize> {
+                Ok(action(&[$(part(&self.$position, columns, $position, &mut Vec::new())?),+]))
+            }
+        }
+    )*};
+}
+
+tuple_keys! {
+    (0 A)
+    (0 A, 1 B)
+    (0 A, 1 B, 2 C)
+    (0 A, 1 B, 2 C, 3 D)
+    (0 A, 1 B, 2 C, 3 D, 4 E)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
+}
+
+#[cold]
+fn bad_key(info: &MapInfo, problem: std::fmt::Arguments<'_>) -> Error {
+    let table = &info.table().schema;
+    let describe = |key: &KeyColumn| {
+        format!(
+            "{} {}",
+            table.columns[info.schema.columns[key.column]].name, key.ty
+        )
+    };
+    let columns = info.key.iter().map(describe).collect::<Vec<_>>().join(", ");
+    let what = info.schema.index.map_or("the key".to_owned(), |index| {
+        format!("index {}", table.indexes[index].name)
+    });
+    Error::new(
+        ErrorKind::BadKey,
+        format!("{problem}; {what} of {} is ({columns})", table.name),
+    )
+}
+
+#[cold]
+fn unsuited(info: &MapInfo, position: usize) -> Error {
+    if position < info.key.len() {
+        bad_key(
+            info,
+            format_args!(
+                "part {} of the key is not a value of its column's type",
+                position + 1
+            ),
+        )
+    } else {
+        bad_key(info, format_args!("the key has too many parts"))
+    }
+}
+
+/// Calls `action` with the cells of a key that must give every column.
+#[inline(always)]
+pub(crate) fn whole<R>(
+    info: &MapInfo,
+    key: &impl Key,
+    action: impl FnOnce(&[Cell<'_>]) -> Checked<R>,
+) -> Result<R> {
+    match key.with_cells(
+        &info.key,
+        #[inline(always)]
+        |cells| {
+            if cells.len() == info.key.len() {
+                Some(action(cells))
+            } else {
+                None
+            }
+        },
+    ) {
+        Ok(Some(Ok(result))) => Ok(result),
+        Ok(Some(Err(Damaged))) => Err(info.damaged()),
+        Ok(None) => Err(bad_key(info, format_args!("the key has too few parts"))),
+        Err(position) => Err(unsuited(info, position)),
+    }
+}
+
+fn leading<R>(
+    info: &MapInfo,
+    key: &impl Key,
+    action: impl FnOnce(&[Cell<'_>]) -> Result<R>,
+) -> Result<R> {
+    key.with_cells(&info.key, action)
+        .map_err(|position| unsuited(info, position))?
+}
+
+fn between<'a>(map: &'a Map, view: Stamp, from: Cut<'_>, to: Cut<'_>) -> Result<Rows<'a>> {
+    if from.follows_cut(&map.info, &to) {
+        return Ok(Rows::of_shards(&map.info, &[], view));
+    }
+    let [from, to] = [&from, &to].map(|cut| Some(cut).filter(|cut| !cut.cells.is_empty()));
+    Rows::between(map, from, to, view).map_err(|Damaged| map.info.damaged())
+}
+
+pub(crate) fn prefix<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Rows<'a>> {
+    leading(&map.info, key, |cells| {
+        between(map, view, Cut::before(cells), Cut::after(cells))
+    })
+}
+
+pub(crate) fn starts_with<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Rows<'a>> {
+    leading(&map.info, key, |cells| {
+        match (cells.last(), map.info.key[cells.len().saturating_sub(1)].ty) {
+            (Some(Cell::Bytes(_)), ColumnType { kind, array: false })
+                if kind.width().is_none() && !matches!(kind, Kind::Numeric | Kind::Interval) =>
+            {
+                between(
+                    map,
+                    view,
+                    Cut::before(cells),
+                    Cut {
+                        cells,
+                        side: Side::AfterText,
+                    },
+                )
+            }
+            _ => Err(bad_key(
+                &map.info,
+                format_args!("starts_with needs text as the last part"),
+            )),
+        }
+    })
+}
+
+pub(crate) fn range<K: Key>(
+    map: &Map,
+    view: Stamp,
+    range: impl RangeBounds<K>,
+) -> Result<Rows<'_>> {
+    let info = &map.info;
+    let up_to = |from: Cut<'_>| match range.end_bound() {
+        Bound::Included(key) => leading(info, key, |cells| {
+            between(map, view, from, Cut::after(cells))
+        }),
+        Bound::Excluded(key) => leading(info, key, |cells| {
+            between(map, view, from, Cut::before(cells))
+        }),
+        Bound::Unbounded => between(map, view, from, Cut::before(&[Cell::Null])),
+    };
+    match range.start_bound() {
+        Bound::Included(key) => leading(info, key, |cells| up_to(Cut::before(cells))),
+        Bound::Excluded(key) => leading(info, key, |cells| up_to(Cut::after(cells))),
+        Bound::Unbounded => up_to(Cut::before(&[])),
+    }
+}

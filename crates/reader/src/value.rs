@@ -1,0 +1,323 @@
+//! The Rust types that a column can be read as.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::{Duration, SystemTime};
+
+use zerocopy::{FromBytes, Immutable, KnownLayout, TryFromBytes};
+
+use crate::model::{self, Cell, ColumnType, Elements, Kind};
+
+/// A type that a column can be read as.
+///
+/// | Type | Columns |
+/// |---|---|
+/// | `bool`, `i16`, `i32`, `i64`, `u32`, `f32`, `f64` | those, and narrower ones; `u32` is for `oid` |
+/// | [`Decimal`] | `numeric(p, s)` with p up to 38 |
+/// | [`Date`], [`Time`], [`Timestamp`] | `date`, `time`, `timestamp` and `timestamptz` |
+/// | `[u8; 16]` | `uuid` |
+/// | `&str` | text types, and any type that is stored as PostgreSQL's text |
+/// | `&[u8]` | `bytea`, and all that `&str` reads |
+/// | `&[i32]` and so on | arrays of exactly that type |
+/// | [`Array<T>`] | arrays of anything that `T` reads |
+/// | `String` | any column, as PostgreSQL's text |
+/// | [`Cell`] | any column, in canonical form |
+/// | `Option<T>` | as `T`, with `None` for null |
+pub trait Value {
+    /// The type itself, borrowing from the view where it borrows.
+    type Output<'a>;
+
+    /// Whether a column of this type can be read.
+    fn suits(ty: ColumnType) -> bool;
+
+    /// Converts a cell of a column that suits.
+    fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self::Output<'_>>;
+}
+
+/// A decimal number: `unscaled` × 10^-`scale`. Equal only at the same scale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Decimal {
+    /// The number without its decimal point.
+    pub unscaled: i128,
+    /// The digits after the point.
+    pub scale: u8,
+}
+
+/// A day.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
+)]
+#[repr(transparent)]
+pub struct Date {
+    /// Days since 1970-01-01.
+    pub days: i32,
+}
+
+/// A time of day.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
+)]
+#[repr(transparent)]
+pub struct Time {
+    /// Microseconds since midnight.
+    pub micros: i64,
+}
+
+/// A date and time.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
+)]
+#[repr(transparent)]
+pub struct Timestamp {
+    /// Microseconds since 1970-01-01 00:00, in UTC if the column has a time zone.
+    pub micros: i64,
+}
+
+impl Decimal {
+    /// The number as a float, which may round it.
+    pub fn to_f64(self) -> f64 {
+        self.unscaled as f64 / 10f64.powi(self.scale.into())
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        let distance = Duration::from_micros(time.micros.unsigned_abs());
+        if time.micros < 0 {
+            Self::UNIX_EPOCH - distance
+        } else {
+            Self::UNIX_EPOCH + distance
+        }
+    }
+}
+
+macro_rules! display_as_postgres {
+    ($($name:ty => |$value:ident, $out:ident| $write:expr;)*) => {$(
+        /// Writes the value as PostgreSQL does.
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let ($value, $out) = (self, &mut Vec::new());
+                $write;
+                f.pad(&String::from_utf8_lossy($out))
+            }
+        }
+    )*};
+}
+
+display_as_postgres! {
+    Decimal => |value, out| model::format_scaled(value.unscaled, value.scale, out);
+    Date => |value, out| ColumnType::scalar(Kind::Date).format(Cell::Int(value.days.into()), out);
+    Time => |value, out| ColumnType::scalar(Kind::Time).format(Cell::Int(value.micros), out);
+    Timestamp => |value, out| ColumnType::scalar(Kind::Timestamp).format(Cell::Int(value.micros), out);
+}
+
+/// Implements [`Value`] for types stored as an `Int`, and for slices of them. The kinds before the
+/// comma have exactly the type's width.
+macro_rules! int_values {
+    ($($name:ty: $exact:pat $(, $narrower:pat)? => |$value:ident, $ty:pat_param| $convert:expr;)*) => {$(
+        impl Value for $name {
+            type Output<'a> = Self;
+
+            #[inline]
+            fn suits(ty: ColumnType) -> bool {
+                !ty.array && (matches!(ty.kind, $exact) $(|| matches!(ty.kind, $narrower))?)
+            }
+
+            #[inline(always)]
+            fn from_cell(cell: Cell<'_>, $ty: ColumnType) -> Option<Self> {
+                if let Cell::Int($value) = cell { Some($convert) } else { None }
+            }
+        }
+
+        slice_value!($name: $exact);
+    )*};
+}
+
+macro_rules! slice_value {
+    ($name:ty: $kind:pat) => {
+        impl Value for &[$name] {
+            type Output<'a> = &'a [$name];
+
+            fn suits(ty: ColumnType) -> bool {
+                ty.array && matches!(ty.kind, $kind)
+            }
+
+            #[inline(always)]
+            fn from_cell(cell: Cell<'_>, _: ColumnType) -> Option<&[$name]> {
+                TryFromBytes::try_ref_from_bytes(bytes(cell)?).ok()
+            }
+        }
+    };
+}
+
+int_values! {
+    bool: Kind::Bool => |value, _| value != 0;
+    i16: Kind::Int2 => |value, _| value as i16;
+    i32: Kind::Int4, Kind::Int2 => |value, _| value as i32;
+    i64: Kind::Int8, Kind::Int2 | Kind::Int4 | Kind::Oid => |value, _| value;
+    u32: Kind::Oid => |value, _| value as u32;
+    f32: Kind::Float4 => |value, _| f32::from_bits(value as u32);
+    f64: Kind::Float8, Kind::Float4 => |value, ty| match ty.kind {
+        Kind::Float4 => f32::from_bits(value as u32).into(),
+        _ => f64::from_bits(value as u64),
+    };
+    Date: Kind::Date => |value, _| Date { days: value as i32 };
+    Time: Kind::Time => |value, _| Time { micros: value };
+    Timestamp: Kind::Timestamp | Kind::TimestampTz => |value, _| Timestamp { micros: value };
+}
+slice_value!([u8; 16]: Kind::Uuid);
+
+#[inline(always)]
+fn bytes(cell: Cell<'_>) -> Option<&[u8]> {
+    if let Cell::Bytes(bytes) = cell {
+        Some(bytes)
+    } else {
+        None
+    }
+}
+
+impl Value for Decimal {
+    type Output<'a> = Self;
+
+    fn suits(ty: ColumnType) -> bool {
+        !ty.array && matches!(ty.kind, Kind::Decimal { .. } | Kind::WideDecimal { .. })
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self> {
+        match (cell, ty.kind) {
+            (Cell::Int(value), Kind::Decimal { scale, .. }) => Some(Self {
+                unscaled: value.into(),
+                scale,
+            }),
+            (Cell::Bytes(bytes), Kind::WideDecimal { scale, .. }) => Some(Self {
+                unscaled: i128::from_be_bytes(bytes.try_into().ok()?),
+                scale,
+            }),
+            _ => None,
+        }
+    }
+}
+
+impl Value for [u8; 16] {
+    type Output<'a> = Self;
+
+    fn suits(ty: ColumnType) -> bool {
+        ty == Kind::Uuid.into()
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, _: ColumnType) -> Option<Self> {
+        bytes(cell)?.try_into().ok()
+    }
+}
+
+impl Value for &[u8] {
+    type Output<'a> = &'a [u8];
+
+    fn suits(ty: ColumnType) -> bool {
+        !ty.array && ty.kind.width().is_none()
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, _: ColumnType) -> Option<&[u8]> {
+        bytes(cell)
+    }
+}
+
+impl Value for &str {
+    type Output<'a> = &'a str;
+
+    fn suits(ty: ColumnType) -> bool {
+        !ty.array && ty.kind.is_text()
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, _: ColumnType) -> Option<&str> {
+        // Checked, because a damaged file must not produce a `str` that is not UTF-8.
+        str::from_utf8(bytes(cell)?).ok()
+    }
+}
+
+impl Value for String {
+    type Output<'a> = Self;
+
+    fn suits(_: ColumnType) -> bool {
+        true
+    }
+
+    fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self> {
+        let mut text = Vec::new();
+        ty.format(cell, &mut text);
+        Self::from_utf8(text).ok().filter(|_| cell != Cell::Null)
+    }
+}
+
+impl Value for Cell<'_> {
+    type Output<'a> = Cell<'a>;
+
+    fn suits(_: ColumnType) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, _: ColumnType) -> Option<Cell<'_>> {
+        Some(cell)
+    }
+}
+
+impl<T: Value> Value for Option<T> {
+    type Output<'a> = Option<T::Output<'a>>;
+
+    fn suits(ty: ColumnType) -> bool {
+        T::suits(ty)
+    }
+
+    #[inline(always)]
+    fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self::Output<'_>> {
+        if let Cell::Null = cell {
+            Some(None)
+        } else {
+            T::from_cell(cell, ty).map(Some)
+        }
+    }
+}
+
+/// The elements of an array, each read in place as a `T`. For arrays that cannot be slices, such as
+/// `Array<&str>`.
+#[derive(Clone, Debug)]
+pub struct Array<'a, T> {
+    elements: Elements<'a>,
+    kind: Kind,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T: Value> Value for Array<'_, T> {
+    type Output<'a> = Array<'a, T>;
+
+    fn suits(ty: ColumnType) -> bool {
+        ty.array && T::suits(ty.kind.into())
+    }
+
+    fn from_cell(cell: Cell<'_>, ColumnType { kind, .. }: ColumnType) -> Option<Array<'_, T>> {
+        let elements = kind.elements(bytes(cell)?);
+        let readable = kind.is_int()
+            || elements
+                .clone()
+                .all(|element| T::from_cell(element, kind.into()).is_some());
+        readable.then_some(Array {
+            elements,
+            kind,
+            value: PhantomData,
+        })
+    }
+}
+
+impl<'a, T: Value> Iterator for Array<'a, T> {
+    type Item = T::Output<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        T::from_cell(self.elements.next()?, self.kind.into())
+    }
+}

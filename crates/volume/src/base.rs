@@ -1,0 +1,309 @@
+//! Writing bases.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use tablecast::format::FileName;
+use tablecast::format::base::{Base, Header, MARK_EVERY, SIGNATURE, SLACK};
+use tablecast::format::catalog::MapInfo;
+use tablecast::format::hash::Bucket;
+use tablecast::format::mapping::{Access, HUGE_PAGE, Region};
+use tablecast::format::order::Heads;
+use tablecast::format::shard::Shard;
+use tablecast::model::{Cell, Columns};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::files::Files;
+use crate::plan::Plan;
+use crate::state::{ShardFiles, Stored};
+use crate::{Error, Result, crash_point};
+
+/// Rows are written a block at a time, column by column, so that the block stays in the cache.
+const BLOCK: usize = 256;
+
+/// Writes rows that are in key order: as one base, or as several if they are too many for one.
+pub(crate) fn write(
+    files: &Arc<Files>,
+    info: &MapInfo,
+    columns: &Columns,
+    most_rows: usize,
+) -> Result<Vec<Stored>> {
+    let mut stored = Vec::new();
+    let mut pending = vec![Range {
+        start: 0,
+        end: columns.len(),
+    }];
+    while let Some(rows) = pending.pop() {
+        let plan = (rows.len() <= most_rows.max(1))
+            .then(|| Plan::new(&info.schema.types, columns, rows.clone()));
+        match plan.filter(|plan| plan.row_bytes < Bucket::OFFSET_LIMIT) {
+            Some(plan) => stored.push(write_one(files, info, columns, rows, &plan)?),
+            None if rows.len() == 1 => {
+                return Err(Error::RowTooLarge {
+                    table: info.table().schema.name.to_string(),
+                });
+            }
+            None => {
+                let middle = rows.start.midpoint(rows.end);
+                pending.extend([middle..rows.end, rows.start..middle]);
+            }
+        }
+    }
+    Ok(stored)
+}
+
+fn write_one(
+    files: &Arc<Files>,
+    info: &MapInfo,
+    columns: &Columns,
+    rows: Range<usize>,
+    plan: &Plan<'_>,
+) -> Result<Stored> {
+    let offsets = row_offsets(plan, rows.len());
+    let first_key = &info.key[0];
+    let marked = rows
+        .clone()
+        .step_by(MARK_EVERY)
+        .map(|row| columns.columns[first_key.column].cell(row));
+    let ends = marked
+        .clone()
+        .next()
+        .zip(marked.clone().rfind(|cell| *cell != Cell::Null));
+    let heads = ends
+        .map(|(first, last)| Heads::between(first_key, first, last))
+        .unwrap_or_default();
+    let buckets = if info.schema.index.is_none() {
+        hash_index(info, columns, rows.clone(), &offsets)
+    } else {
+        Vec::new()
+    };
+
+    let mut header = Header {
+        signature: SIGNATURE,
+        checksum: 0,
+        id: files.next_id(),
+        rows: rows.len() as u32,
+        row_bytes: plan.row_bytes as u32,
+        heap_bytes: plan.heap.size as u64,
+        buckets: buckets.len() as u32,
+        columns: plan.columns.len() as u16,
+        prefix: heads.prefix.len() as u16,
+        length: plan.length,
+    };
+    let mut start = header.as_bytes().to_vec();
+    plan.columns
+        .iter()
+        .for_each(|column| start.extend_from_slice(column.field.as_bytes()));
+    start.extend_from_slice(&heads.prefix);
+    header.checksum = xxh3_64(&start[Header::CHECKED_FROM..]);
+    start[..size_of::<Header>()].copy_from_slice(header.as_bytes());
+
+    let at = header.sections();
+    let size = at.checksum + 8;
+    let (owned, file) = files.create(FileName::Base(header.id), size, size)?;
+    let write = || {
+        let mut sink = Sink::new(&file, size)?;
+        sink.put(0, &start)?;
+        sink.put(at.buckets, buckets.as_bytes())?;
+        sink.put(
+            at.mark_heads,
+            marked
+                .map(|cell| heads.of(first_key, cell))
+                .collect::<Vec<_>>()
+                .as_bytes(),
+        )?;
+        sink.put(
+            at.mark_offsets,
+            offsets[..rows.len()]
+                .iter()
+                .copied()
+                .step_by(MARK_EVERY)
+                .collect::<Vec<_>>()
+                .as_bytes(),
+        )?;
+        let mut block = Vec::new();
+        for first in (0..rows.len()).step_by(BLOCK) {
+            let offsets = &offsets[first..=rows.len().min(first + BLOCK)];
+            sink.put(
+                at.rows + offsets[0] as usize,
+                pack(plan, first, offsets, &mut block),
+            )?;
+        }
+        for &(position, value) in &plan.heap.values {
+            sink.put(at.heap + position, &(value.len() as u32).to_le_bytes())?;
+            sink.put(at.heap + position + 4, value)?;
+        }
+        sink.finish(at.checksum)
+    };
+    write().map_err(|error| owned.failure(error))?;
+    let shard = Shard {
+        base: Base::open(&files.directory, header.id, info, Access::Write)?,
+        overlay: None,
+    };
+    Ok((
+        shard,
+        ShardFiles {
+            base: Arc::new(owned),
+            overlay: None,
+        },
+    ))
+}
+
+/// The offset of each row, and then that of the end.
+fn row_offsets(plan: &Plan<'_>, rows: usize) -> Vec<u32> {
+    let mut offsets = vec![plan.packed as u32; rows + 1];
+    for &column in &plan.inline {
+        offsets
+            .iter_mut()
+            .zip(plan.columns[column].spans)
+            .for_each(|(length, span)| *length += span.len);
+    }
+    let mut next = 0;
+    for offset in &mut offsets {
+        next += std::mem::replace(offset, next);
+    }
+    offsets
+}
+
+fn hash_index(
+    info: &MapInfo,
+    columns: &Columns,
+    rows: Range<usize>,
+    offsets: &[u32],
+) -> Vec<Bucket> {
+    let mut buckets = vec![Bucket::new_zeroed(); rows.len().div_ceil(Bucket::LOAD)];
+    for (first, offsets) in rows
+        .clone()
+        .step_by(BLOCK)
+        .zip(offsets[..rows.len()].chunks(BLOCK))
+    {
+        let mut hashes = [info.seed; BLOCK];
+        for key in &info.key {
+            let column = &columns.columns[key.column];
+            for (row, hash) in (first..).zip(&mut hashes[..offsets.len()]) {
+                *hash = key.hash(*hash, column.cell(row));
+            }
+        }
+        hashes
+            .iter()
+            .zip(offsets)
+            .for_each(|(&hash, &offset)| Bucket::insert(&mut buckets, hash, offset));
+    }
+    buckets
+}
+
+/// The bytes of the rows from `first` on that `offsets` delimit.
+fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u8>) -> &'b [u8] {
+    /// Short values are copied as this many bytes, which is quicker than by their exact length.
+    const STRIDE: usize = 32;
+    let count = offsets.len() - 1;
+    let size = (offsets[count] - offsets[0]) as usize;
+    block.clear();
+    block.resize(size + SLACK.max(STRIDE), 0);
+    let starts = || {
+        offsets[..count]
+            .iter()
+            .map(|offset| (offset - offsets[0]) as usize)
+    };
+    let inline: Vec<_> = plan
+        .inline
+        .iter()
+        .map(|&column| &plan.columns[column])
+        .collect();
+    for (row, start) in (first..).zip(starts()).filter(|_| !inline.is_empty()) {
+        // The last row's copies may have spilled over this one's numbers.
+        block[start..start + STRIDE].fill(0);
+        let mut end = start + plan.packed;
+        for column in &inline {
+            let span = column.spans[row];
+            match column.data[span.start as usize..].first_chunk::<STRIDE>() {
+                Some(bytes) if span.len as usize <= STRIDE => {
+                    block[end..end + STRIDE].copy_from_slice(bytes)
+                }
+                _ => block[end..end + span.len as usize].copy_from_slice(span.of(column.data)),
+            }
+            end += span.len as usize;
+        }
+    }
+    let mut ends = [plan.packed as u32; BLOCK];
+    for column in inline {
+        for ((start, end), span) in starts().zip(&mut ends).zip(&column.spans[first..]) {
+            *end += span.len;
+            column.field.value.write(&mut block[start..], (*end).into());
+        }
+    }
+    for column in &plan.columns {
+        let field = column.field;
+        for (start, flags) in starts().zip(column.flags.get(first..).unwrap_or_default()) {
+            field.flags.write(&mut block[start..], (*flags).into());
+        }
+        for (start, value) in starts().zip(column.ints.get(first..).unwrap_or_default()) {
+            field.value.write(&mut block[start..], *value);
+        }
+        for (start, entry) in starts().zip(column.entries.get(first..).unwrap_or_default()) {
+            field.start.write(
+                &mut block[start..],
+                column.reference(*entry, plan.heap.size),
+            );
+        }
+    }
+    &block[..size]
+}
+
+/// Writes a file front to back, a huge page at a time, because the page cache of a disk grants huge
+/// pages only to writes that cover them.
+struct Sink<'f> {
+    file: &'f File,
+    buffer: Vec<u8>,
+    flushed: usize,
+    checksum: Xxh3Default,
+}
+
+impl<'f> Sink<'f> {
+    fn new(file: &'f File, size: usize) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        if size >= HUGE_PAGE && rustix::fs::fstatfs(file)?.f_type == 0x0102_1994 {
+            // tmpfs instead collapses a range on request, if any of it exists. While it is nearly
+            // empty, that copies nothing.
+            (0..size)
+                .step_by(HUGE_PAGE)
+                .try_for_each(|at| file.write_all_at(&[0], at as u64))?;
+            Region::map(file, Access::Write)?.collapse();
+        }
+        Ok(Self {
+            file,
+            buffer: Vec::with_capacity(size.min(HUGE_PAGE) + 8),
+            flushed: 0,
+            checksum: Xxh3Default::new(),
+        })
+    }
+
+    /// Writes `bytes` at `position`, after zeros for the little that was skipped.
+    fn put(&mut self, position: usize, mut bytes: &[u8]) -> io::Result<()> {
+        let gap = position - self.flushed - self.buffer.len();
+        if gap > 0 {
+            self.put(position - gap, &[0; size_of::<Bucket>()][..gap])?;
+        }
+        while let Some(head) = bytes.split_off(..HUGE_PAGE - self.buffer.len()) {
+            self.buffer.extend_from_slice(head);
+            self.checksum.update(&self.buffer);
+            self.file.write_all_at(&self.buffer, self.flushed as u64)?;
+            self.flushed += HUGE_PAGE;
+            self.buffer.clear();
+        }
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finish(mut self, checksum_at: usize) -> io::Result<()> {
+        self.put(checksum_at, &[])?;
+        self.checksum.update(&self.buffer);
+        self.buffer.extend(self.checksum.digest().to_le_bytes());
+        crash_point();
+        self.file.write_all_at(&self.buffer, self.flushed as u64)
+    }
+}

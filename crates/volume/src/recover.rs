@@ -1,0 +1,130 @@
+//! Taking over what an earlier writer left.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tablecast::Dataset;
+use tablecast::format::FileName;
+use tablecast::format::control::{self, Slot};
+use tablecast::format::layout::{Layout, Mapped};
+use tablecast::format::mapping::Access;
+use tablecast::format::publication::{Stamp, Word};
+use tablecast::model::Version;
+
+use crate::files::{Files, OwnedFile};
+use crate::state::{ShardFiles, State};
+use crate::volume::{Exposed, Published};
+use crate::{Error, Result, overlay};
+
+/// The published copy, if there is a sound one. Every other file is removed.
+pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Exposed>> {
+    let control = &files.control;
+    let boot = control::this_boot()?;
+    let found = files.adopt()?;
+    let last_id = found.iter().filter_map(|(name, _)| match *name {
+        FileName::Layout(_) => None,
+        FileName::Schema(id) | FileName::Base(id) | FileName::Overlay(id) => Some(id),
+    });
+    // Ids start at random, because they also seed the hash of keys.
+    let first_id = || seed.unwrap_or_else(|| fastrand::u64(..)) >> 1 | 1;
+    let next_id = last_id
+        .map(|id| id.saturating_add(1))
+        .chain([control.get(Slot::NextFile)])
+        .filter(|id| (1..3 << 62).contains(id))
+        .max();
+    control
+        .word(Slot::NextFile)
+        .expose(next_id.unwrap_or_else(first_id));
+
+    let mut found: HashMap<_, _> = found
+        .into_iter()
+        .map(|(name, file)| (name, Arc::new(file)))
+        .collect();
+    let exposed = match take_over(files, &found) {
+        Ok(exposed) => Some(exposed),
+        // Running out of descriptors or memory says nothing against the copy.
+        Err(Error::Read(error)) if error.kind() == tablecast::ErrorKind::Io => {
+            found.values().for_each(|file| file.keep());
+            return Err(error.into());
+        }
+        Err(_) => None,
+    };
+    if exposed.is_none() {
+        let stamp = Stamp::new(control.stamp().layout().wrapping_add(1) % (1 << 31), 0);
+        for (slot, value) in [
+            (Slot::Stamp, stamp.0),
+            (Slot::Through, 0),
+            (Slot::Signature, zerocopy::transmute!(control::SIGNATURE)),
+        ] {
+            control.word(slot).expose(value);
+        }
+    }
+    let was_sealed = control.get(Slot::Boot) == control::SEALED;
+    control.word(Slot::Boot).expose(boot);
+    if was_sealed && exposed.is_some() {
+        files.flush_control()?;
+    }
+    let later = found.extract_if(
+        |name, _| matches!(name, FileName::Layout(number) if *number > control.stamp().layout()),
+    );
+    later
+        .filter_map(|(_, file)| Arc::into_inner(file))
+        .for_each(OwnedFile::remove);
+    Ok(exposed)
+}
+
+fn take_over(files: &Files, found: &HashMap<FileName, Arc<OwnedFile>>) -> Result<Exposed> {
+    let dataset = Dataset::open(&files.directory)?;
+    dataset.view()?.verify()?;
+    let stamp = files.control.stamp();
+    let layout = Layout::open(
+        &files.directory,
+        stamp.layout(),
+        Access::Write,
+        &mut Mapped::default(),
+    )?;
+    let file = |name| found.get(&name).cloned().ok_or(Error::Damaged);
+    let mut state = State::new(
+        layout.catalog.clone(),
+        file(FileName::Schema(layout.catalog.id))?,
+    )?;
+    for (map, owned) in layout.maps.iter().zip(&mut state.files) {
+        for shard in &map.shards {
+            if let Some(overlay) = &shard.overlay {
+                overlay::check_counters(overlay)?;
+                overlay::roll_back(overlay, stamp)?;
+            }
+            let overlay = shard
+                .overlay
+                .as_ref()
+                .map(|overlay| file(FileName::Overlay(overlay.header.id)))
+                .transpose()?;
+            owned.push(ShardFiles {
+                base: file(FileName::Base(shard.base.header.id))?,
+                overlay,
+            });
+        }
+    }
+    state.totals = layout.totals(stamp)?;
+    let commit = layout.commit(stamp)?;
+    // The writer may have died after it stored the stamp, and before the words that go with it.
+    if files.control.get(Slot::Confirmed) != stamp.0 {
+        crate::volume::confirm(&files.control, commit.through, commit.as_of as i64);
+    }
+    let published = Published {
+        schema: Arc::new(layout.catalog.schema.clone()),
+        version: Version {
+            epoch: layout.epoch(),
+            position: commit.position,
+        },
+        through: files.control.get(Slot::Through),
+        as_of: files.control.get(Slot::AsOf) as i64,
+    };
+    state.maps = layout.maps;
+    Ok(Exposed {
+        published,
+        state,
+        layout_file: file(FileName::Layout(stamp.layout()))?,
+        journal: None,
+    })
+}

@@ -1,0 +1,5 @@
+//! The writer and the reader together, on real files.
+
+mod fixture;
+mod model;
+mod reading;
