@@ -126,7 +126,7 @@ fn volume_bytes(shard: &Columns) -> u64 {
 
 /// Makes the shards of a table and of its indexes from rows in any order.
 ///
-/// It takes about 300 MiB of memory at most, beside a few copies of the largest row. What does not
+/// Its memory does not grow with the table, beside a few copies of the largest row. What does not
 /// fit is sorted in `TMPDIR`.
 pub struct TableEncoder {
     schema: Schema,

@@ -4,6 +4,7 @@
 //! Methods panic on failure, as suits a test, unless they return a `Result`.
 
 mod cluster;
+mod http;
 mod minio;
 mod port;
 mod postgres;
@@ -12,6 +13,7 @@ pub mod tools;
 mod wait;
 
 pub use cluster::Cluster;
+pub use http::http_get;
 pub use minio::Minio;
 pub use port::free_port;
 pub use postgres::{Postgres, PostgresBuilder, Shutdown};

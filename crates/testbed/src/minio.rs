@@ -1,17 +1,15 @@
 //! A private S3 server.
 
 use std::{
-    io::{Read, Write},
-    net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::Command,
-    time::Duration,
 };
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{Process, free_port, tools};
+use crate::{Process, free_port, http_get, tools};
 
 /// MinIO over plain HTTP, with one empty bucket.
 pub struct Minio {
@@ -116,15 +114,6 @@ impl Minio {
     }
 
     fn takes_writes(&self) -> Result<bool> {
-        let mut stream = TcpStream::connect(self.address)?;
-        stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-        write!(
-            stream,
-            "GET /minio/health/cluster HTTP/1.0\r\nHost: {}\r\n\r\n",
-            self.address
-        )?;
-        let mut status = [0; 12];
-        stream.read_exact(&mut status)?;
-        Ok(status.ends_with(b"200"))
+        Ok(http_get(self.address, "/minio/health/cluster")?.starts_with("200"))
     }
 }
