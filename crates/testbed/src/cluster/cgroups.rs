@@ -3,15 +3,13 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU32, Ordering},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 
+use super::leftovers;
 use crate::wait::poll;
-
-const PREFIX: &str = "tablecast-node-";
 
 /// One new group in each hierarchy, removed on drop.
 pub(super) struct Cgroups {
@@ -28,12 +26,7 @@ pub(super) struct Hierarchy {
 
 impl Cgroups {
     pub(super) fn create() -> Result<Self> {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        let name = format!(
-            "{PREFIX}{}-{}",
-            std::process::id(),
-            COUNT.fetch_add(1, Ordering::Relaxed)
-        );
+        let name = leftovers::new_name();
         let memberships = fs::read_to_string("/proc/self/cgroup")?;
         let mut cgroups = Self {
             hierarchies: Vec::new(),
@@ -53,7 +46,9 @@ impl Cgroups {
             let own = own_group(&memberships, file_system, options)
                 .with_context(|| format!("this process is in no group of {mount_point}"))?;
             let parent = nearest_with_controllers(&Path::new(mount_point).join(own));
-            remove_abandoned(&parent);
+            for group in leftovers::abandoned_in(&parent) {
+                let _ = remove_tree(&group);
+            }
             let root = parent.join(&name);
             fs::create_dir(&root).with_context(|| format!("cannot make {}", root.display()))?;
             cgroups.hierarchies.push(Hierarchy {
@@ -131,20 +126,6 @@ fn nearest_with_controllers(own: &Path) -> PathBuf {
             .all(|name| controllers.contains(name))
     };
     own.ancestors().find(delegates).unwrap_or(own).to_owned()
-}
-
-/// Removes the groups of test processes that were killed before they could.
-fn remove_abandoned(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if let Some((owner, _)) = name
-            .strip_prefix(PREFIX)
-            .and_then(|rest| rest.split_once('-'))
-            && !Path::new("/proc").join(owner).exists()
-        {
-            let _ = remove_tree(&entry.path());
-        }
-    }
 }
 
 fn remove_tree(group: &Path) -> std::io::Result<()> {

@@ -34,7 +34,7 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
     let mut api_server = spawn(&format!(
         "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address={IP}
          --service-cluster-ip-range={SERVICE_NETWORK} --kubelet-preferred-address-types=InternalIP
-         --authorization-mode=RBAC --client-ca-file=admin.crt
+         --authorization-mode=RBAC --client-ca-file=ca.crt
          --enable-admission-plugins=OwnerReferencesPermissionEnforcement
          --tls-cert-file=server.crt --tls-private-key-file=server.key
          --kubelet-client-certificate=admin.crt --kubelet-client-key=admin.key
@@ -48,7 +48,7 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
     let alone = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
     let scheduler = spawn(&format!("kube-scheduler {alone}"))?;
     let mut controllers = spawn(&format!(
-        "kube-controller-manager {alone} --root-ca-file=server.crt
+        "kube-controller-manager {alone} --root-ca-file=ca.crt
          --service-account-private-key-file=server.key --flex-volume-plugin-dir={state}/plugins"
     ))?;
     let mut kubelet = spawn(&format!(
@@ -74,21 +74,24 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
     ])
 }
 
-/// Every component acts as the administrator, whose certificate is its own authority.
+/// Every component acts as the administrator.
 fn write_credentials(node: &Node) -> Result<()> {
-    for (name, subject) in [
-        ("server", "/CN=kubernetes"),
-        ("admin", "/O=system:masters/CN=admin"),
+    let signed = format!(
+        "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE
+         -addext subjectAltName=IP:{IP},IP:{API_SERVICE_IP},DNS:kubernetes.default.svc"
+    );
+    for (name, subject, options) in [
+        ("ca", "/CN=testbed", ""),
+        ("server", "/CN=kubernetes", &signed),
+        ("admin", "/O=system:masters/CN=admin", &signed),
     ] {
         let request = format!(
             "req -x509 -days 7 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256
-             -subj {subject} -keyout {name}.key -out {name}.crt
-             -addext subjectAltName=IP:{IP},IP:{API_SERVICE_IP},DNS:kubernetes.default.svc"
+             -subj {subject} -keyout {name}.key -out {name}.crt {options}"
         );
         node.run("openssl", &request.split_whitespace().collect::<Vec<_>>())?;
     }
-    let server =
-        json!({"server": format!("https://{IP}:6443"), "certificate-authority": "server.crt"});
+    let server = json!({"server": format!("https://{IP}:6443"), "certificate-authority": "ca.crt"});
     let user = json!({"client-certificate": "admin.crt", "client-key": "admin.key"});
     let kubeconfig = json!({
         "apiVersion": "v1",
@@ -128,7 +131,7 @@ fn write_runtime_settings(node: &Node) -> Result<()> {
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "authentication": {"x509": {"clientCAFile": "admin.crt"}},
+        "authentication": {"x509": {"clientCAFile": "ca.crt"}},
         "clusterDNS": [IP],
         "clusterDomain": "cluster.local",
         "resolvConf": "",

@@ -3,6 +3,7 @@
 mod cgroups;
 mod components;
 mod image;
+mod leftovers;
 mod node;
 
 use std::{net::Ipv4Addr, path::Path, process::Command};

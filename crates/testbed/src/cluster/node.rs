@@ -6,7 +6,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io::Write,
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Cluster, cgroups::Cgroups};
+use super::{Cluster, cgroups::Cgroups, leftovers};
 use crate::{Process, output_of, tools};
 
 pub(super) const NAMESPACES: [&str; 6] =
@@ -90,7 +90,14 @@ impl Node {
     pub(super) fn start() -> Result<Self> {
         let programs = Programs::install()?;
         // Container layers are too large for a /tmp that is in memory.
-        let state = TempDir::with_prefix_in("tablecast-node-", "/var/tmp")?;
+        let states = tools::directory()?.join("nodes");
+        fs::create_dir_all(&states)?;
+        for state in leftovers::abandoned_in(&states) {
+            let _ = fs::remove_dir_all(state);
+        }
+        let mut state = tempfile::Builder::new();
+        let private = state.permissions(fs::Permissions::from_mode(0o700));
+        let state = private.prefix(&leftovers::new_name()).tempdir_in(states)?;
         let cgroups = Cgroups::create()?;
 
         let mut command = Command::new("unshare");
