@@ -121,6 +121,16 @@ impl Source {
         Ok(source)
     }
 
+    /// Dials each host whose name has no dot within `domain`, as a resolver elsewhere would.
+    pub fn with_search_domain(mut self, domain: &str) -> Self {
+        for host in &mut self.hosts {
+            if host.address.is_none() && !host.name.contains(['.', ':']) {
+                host.address = Some(format!("{}.{domain}", host.name));
+            }
+        }
+        self
+    }
+
     /// The hosts and the database, without credentials.
     pub fn address(&self) -> String {
         let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
