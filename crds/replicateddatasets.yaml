@@ -12,6 +12,7 @@ spec:
     plural: replicateddatasets
     shortNames:
     - dataset
+    - datasets
     singular: replicateddataset
   scope: Namespaced
   versions:

@@ -1,1 +1,71 @@
 //! The controller and the injection webhook.
+//!
+//! `plan` decides, with no I/O, what should exist and what the status says. `controller` reads and
+//! writes the cluster around it, in the one replica that leads. `webhook` runs in every replica.
+
+mod certificate;
+mod controller;
+mod leader;
+mod plan;
+mod webhook;
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, ResourceExt};
+use tokio::signal::unix::{SignalKind, signal};
+
+use leader::Election;
+use plan::Image;
+use webhook::Webhook;
+
+/// The options of `tablecast operator`, which the Helm chart sets.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    /// The name of the operator's Service and Deployment, and so of its Secret and Lease.
+    #[arg(long)]
+    name: String,
+    /// The MutatingWebhookConfiguration whose certificate authority the operator keeps current.
+    #[arg(long, value_name = "NAME")]
+    webhook_configuration: String,
+    /// The name of this replica.
+    #[arg(long, env = tablecast_spec::env::POD_NAME)]
+    pod_name: String,
+    /// A namespace whose datasets to look after. By default, all.
+    #[arg(long = "watch-namespace", value_name = "NAMESPACE")]
+    watch_namespaces: Vec<String>,
+    /// Where the webhook listens.
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    image: Image,
+}
+
+/// Runs the operator until it is told to stop.
+pub async fn run(args: Args) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let client = Client::try_default()
+        .await
+        .context("cannot find a Kubernetes cluster")?;
+    let system = Api::<Namespace>::all(client.clone())
+        .get("kube-system")
+        .await;
+    let cluster_id = system
+        .context("cannot read the namespace kube-system")?
+        .uid()
+        .unwrap_or_default();
+
+    let webhook = Webhook::start(client.clone(), &args).await?;
+    let election = Election::new(client.clone(), &args.name, &args.pod_name);
+    let controller = election.lead(|| controller::run(&client, &args, &cluster_id));
+    let stop = async {
+        tokio::select! {
+            never = controller => match never {},
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        election.resign().await;
+    };
+    webhook.serve_until(stop).await
+}

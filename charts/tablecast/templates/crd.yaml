@@ -16,6 +16,7 @@ spec:
     plural: replicateddatasets
     shortNames:
     - dataset
+    - datasets
     singular: replicateddataset
   scope: Namespaced
   versions:

@@ -38,6 +38,7 @@ impl ReplicatedDataset {
     doc = "PostgreSQL tables of which each labelled pod gets a live, memory-mapped copy.",
     namespaced,
     shortname = "dataset",
+    shortname = "datasets",
     category = "tablecast",
     status = "DatasetStatus",
     derive = "PartialEq",

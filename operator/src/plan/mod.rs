@@ -1,0 +1,57 @@
+//! What should exist for a dataset, and what its status says. Nothing here does I/O.
+
+mod diagnosis;
+pub mod injection;
+pub mod job;
+pub mod names;
+mod pod;
+pub mod reason;
+pub mod relay;
+pub mod schedule;
+pub mod secrets;
+mod sizing;
+pub mod status;
+mod template;
+
+pub use pod::{Image, Writer};
+
+#[cfg(test)]
+mod fixtures {
+    use serde_json::{Value, json};
+    use tablecast_spec::ReplicatedDataset;
+
+    use super::{Image, Writer};
+
+    /// The smallest dataset, with `patch` merged in.
+    pub fn dataset(patch: Value) -> ReplicatedDataset {
+        let mut resource = json!({
+            "apiVersion": "tablecast.dev/v1alpha1",
+            "kind": "ReplicatedDataset",
+            "metadata": {"name": "catalog", "namespace": "shop", "uid": "1234", "generation": 3},
+            "spec": {
+                "source": {"urlSecretRef": {"name": "db", "key": "uri"}},
+                "tables": [{"name": "products"}],
+                "bucket": {"url": "s3://replicas/catalog"},
+            },
+        });
+        json_patch::merge(&mut resource, &patch);
+        ReplicatedDataset::from_value(&resource).unwrap()
+    }
+
+    pub fn image() -> Image {
+        Image {
+            reference: "tablecast:1".into(),
+            pull_policy: "IfNotPresent".into(),
+            pull_secrets: vec![],
+        }
+    }
+
+    pub fn writer(dataset: &ReplicatedDataset) -> Writer<'_> {
+        Writer {
+            dataset,
+            image: image(),
+            cluster_id: "cluster",
+            secrets_digest: "digest",
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! What the relay's pods, the Jobs' pods and the sidecar have in common.
+
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use kube::ResourceExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tablecast_protocol::Problem;
+use tablecast_spec::{Bucket, PodTemplate, REBUILD_ANNOTATION, ReplicatedDataset, env};
+
+use super::{names, reason::Reason, secrets, template};
+
+/// The user of the image.
+pub const USER: i64 = 65532;
+/// The file, beside a Secret's entries, that holds the dataset as it was when the pod was made.
+pub const PINNED_FILE: &str = "pod-dataset.json";
+const WRITER_FILE_ANNOTATION: &str = "tablecast.dev/dataset-file";
+
+/// The image of relays, Jobs and sidecars.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Image {
+    /// The image of relays, Jobs and sidecars.
+    #[arg(long = "image", value_name = "IMAGE")]
+    pub reference: String,
+    /// Its pull policy.
+    #[arg(
+        long = "image-pull-policy",
+        value_name = "POLICY",
+        default_value = "IfNotPresent"
+    )]
+    pub pull_policy: String,
+    /// A Secret, in each dataset's namespace, with which to pull it.
+    #[arg(long = "image-pull-secret", value_name = "NAME")]
+    pub pull_secrets: Vec<String>,
+}
+
+/// What a pod that writes a dataset is made from.
+pub struct Writer<'a> {
+    pub dataset: &'a ReplicatedDataset,
+    pub image: Image,
+    pub cluster_id: &'a str,
+    pub secrets_digest: &'a str,
+}
+
+impl Image {
+    /// A container that passes the `restricted` Pod Security Standard.
+    pub fn container(&self, name: &str, secret: &str, with_database: bool) -> Value {
+        let mut variables = secrets::environment(secret, with_database);
+        variables.push(json!({"name": env::LOG_FORMAT, "value": "json"}));
+        variables.push(json!({"name": env::POD_NAME, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}));
+        json!({
+            "name": name,
+            "image": self.reference,
+            "imagePullPolicy": self.pull_policy,
+            "env": variables,
+            "volumeMounts": [{"name": secret, "mountPath": secrets::DIRECTORY, "readOnly": true}],
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": true,
+                "runAsNonRoot": true,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        })
+    }
+}
+
+impl Writer<'_> {
+    /// A pod template: the common parts, then the role's own, then the user's.
+    pub fn pod_template(
+        &self,
+        component: &str,
+        mut role: Value,
+        user: Option<&PodTemplate>,
+    ) -> Result<PodTemplateSpec, Problem> {
+        let (dataset, name) = (self.dataset, self.dataset.name());
+        let secret = names::writer_secret(name);
+        let owner = names::owner(self.cluster_id, names::namespace(dataset), name);
+        let mut container = self.image.container("tablecast", &secret, true);
+        append(
+            &mut container["env"],
+            json!({"name": env::OWNER, "value": owner}),
+        );
+        append(
+            &mut container["volumeMounts"],
+            json!({"name": "tmp", "mountPath": "/tmp"}),
+        );
+        let ours = json!({
+            "labels": names::labels(name, component),
+            "annotations": {
+                WRITER_FILE_ANNOTATION: writer_file(dataset),
+                "tablecast.dev/secrets-digest": self.secrets_digest,
+            },
+        });
+        let pull_secrets: Vec<_> = self
+            .image
+            .pull_secrets
+            .iter()
+            .map(|name| json!({"name": name}))
+            .collect();
+        let common = json!({
+            "metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp"}},
+            "spec": {
+                "serviceAccountName": dataset.spec.service_account_name,
+                "automountServiceAccountToken": false,
+                // A Service named `tablecast` would set variables that begin as ours do.
+                "enableServiceLinks": false,
+                "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
+                "containers": [container],
+                "volumes": [secret_volume(&secret, Some(WRITER_FILE_ANNOTATION)), {"name": "tmp", "emptyDir": {}}],
+            },
+        });
+        role["spec"]["containers"][0]["name"] = "tablecast".into();
+        let user = template::parse(user).map_err(|error| {
+            Reason::InvalidSpec.because(format!("spec.{component}.podTemplate.{error}"))
+        })?;
+        Ok(template::merge([
+            typed(common),
+            typed(role),
+            user,
+            typed(json!({"metadata": ours})),
+        ]))
+    }
+}
+
+/// A Secret's entries, and beside them the file that one of the pod's annotations holds. The file
+/// is part of the pod, so a new dataset rolls a Deployment and no pod ever sees an older one.
+pub fn secret_volume(secret: &str, annotation: Option<&str>) -> Value {
+    let mut sources = json!([{"secret": {"name": secret}}]);
+    if let Some(annotation) = annotation {
+        let field = json!({"fieldPath": format!("metadata.annotations['{annotation}']")});
+        append(
+            &mut sources,
+            json!({"downwardAPI": {"items": [{"path": PINNED_FILE, "fieldRef": field}]}}),
+        );
+    }
+    json!({"name": secret, "projected": {"sources": sources}})
+}
+
+/// Whether a writer's pod runs the dataset as it is now.
+pub fn is_current(pod: &Pod, dataset: &ReplicatedDataset) -> bool {
+    pod.annotations().get(WRITER_FILE_ANNOTATION) == Some(&writer_file(dataset))
+}
+
+/// What the relay and the Jobs read. A change to anything else must not restart them.
+fn writer_file(dataset: &ReplicatedDataset) -> String {
+    let mut file = file(dataset);
+    let (source, snapshot) = (&dataset.spec.source, &dataset.spec.snapshot);
+    file["spec"]["source"] = json!(tablecast_spec::Source {
+        url_secret_ref: None,
+        tls: None,
+        ..source.clone()
+    });
+    file["spec"]["snapshot"] = json!(tablecast_spec::Snapshot {
+        pod_template: None,
+        ..snapshot.clone()
+    });
+    if let Some(request) = dataset.rebuild_request() {
+        file["metadata"]["annotations"] = json!({REBUILD_ANNOTATION: request});
+    }
+    file.to_string()
+}
+
+/// What a sidecar reads.
+pub fn reader_file(dataset: &ReplicatedDataset) -> String {
+    let mut file = file(dataset);
+    file["spec"]["localCopy"] = json!({"startup": dataset.spec.local_copy.startup});
+    file.to_string()
+}
+
+fn file(dataset: &ReplicatedDataset) -> Value {
+    let bucket = Bucket {
+        ca_secret_ref: None,
+        credentials_secret_ref: None,
+        reader_credentials_secret_ref: None,
+        ..dataset.spec.bucket.clone()
+    };
+    json!({
+        "apiVersion": <ReplicatedDataset as kube::Resource>::api_version(&()),
+        "kind": <ReplicatedDataset as kube::Resource>::kind(&()),
+        "metadata": {"name": dataset.name()},
+        "spec": {"tables": dataset.spec.tables, "bucket": bucket},
+    })
+}
+
+/// Adds to a list, which need not exist yet.
+pub fn append(list: &mut Value, item: Value) {
+    match list {
+        Value::Array(items) => items.push(item),
+        absent => *absent = json!([item]),
+    }
+}
+
+/// An object from JSON that the operator itself wrote.
+pub fn typed<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).expect("a well-formed object")
+}

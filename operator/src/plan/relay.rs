@@ -1,0 +1,154 @@
+//! The relay's Deployment, Service and disruption budget.
+
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service, policy::v1::PodDisruptionBudget};
+use serde_json::json;
+use tablecast_protocol::Problem;
+
+use super::{
+    Writer,
+    names::{self, RELAY_PORT},
+    pod::{PINNED_FILE, typed},
+    secrets::{TOKEN, path},
+};
+use crate::certificate::{CERTIFICATE, KEY};
+
+pub use super::pod::is_current;
+
+pub const COMPONENT: &str = "relay";
+const HEALTH_PORT: u16 = 7421;
+
+#[derive(Debug, serde::Serialize)]
+pub struct Relay {
+    pub deployment: Deployment,
+    pub service: Service,
+    pub budget: PodDisruptionBudget,
+}
+
+pub fn plan(writer: &Writer) -> Result<Relay, Problem> {
+    let dataset = writer.dataset;
+    let metadata = names::owned(dataset, names::relay(dataset.name()), COMPONENT);
+    let labels = names::labels(dataset.name(), COMPONENT);
+    let health = json!({"path": "/healthz", "port": "health"});
+    let role = json!({"spec": {
+        "containers": [{
+            "args": [
+                "relay", "-f", path(PINNED_FILE), "--keep-trying",
+                "--listen", format!("0.0.0.0:{RELAY_PORT}"),
+                "--health-listen", format!("0.0.0.0:{HEALTH_PORT}"),
+                "--tls-cert", path(CERTIFICATE), "--tls-key", path(KEY), "--token-file", path(TOKEN),
+            ],
+            "ports": [
+                {"name": "relay", "containerPort": RELAY_PORT},
+                {"name": "health", "containerPort": HEALTH_PORT},
+            ],
+            "readinessProbe": {"httpGet": health, "periodSeconds": 2, "timeoutSeconds": 5},
+            "livenessProbe": {"httpGet": health, "timeoutSeconds": 5, "failureThreshold": 6},
+            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
+        }],
+        "topologySpreadConstraints": [{
+            "topologyKey": "kubernetes.io/hostname",
+            "maxSkew": 1,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": labels},
+        }],
+    }});
+    let template =
+        writer.pod_template(COMPONENT, role, dataset.spec.relay.pod_template.as_ref())?;
+    Ok(Relay {
+        deployment: typed(json!({"metadata": metadata, "spec": {
+            "replicas": dataset.spec.relay.replicas,
+            "revisionHistoryLimit": 1,
+            "selector": {"matchLabels": labels},
+            // All new relays start before an old one stops, so that capture seldom moves twice.
+            "strategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}},
+            "template": template,
+        }})),
+        service: typed(json!({"metadata": metadata, "spec": {
+            "selector": labels,
+            // The name tells a mesh to pass the bytes through.
+            "ports": [{"name": "tls", "port": RELAY_PORT, "targetPort": "relay"}],
+        }})),
+        budget: typed(json!({"metadata": metadata, "spec": {
+            "selector": {"matchLabels": labels},
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        }})),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::plan::fixtures::{dataset, writer};
+
+    fn deployment(patch: Value) -> Result<Value, String> {
+        let planned = plan(&writer(&dataset(patch)));
+        planned
+            .map(|relay| json!(relay.deployment))
+            .map_err(|problem| problem.message)
+    }
+
+    fn with_template(template: Value) -> Result<Value, String> {
+        deployment(json!({"spec": {"relay": {"podTemplate": template}}}))
+    }
+
+    #[test]
+    fn default_objects() {
+        let relay = plan(&writer(&dataset(json!({})))).unwrap();
+        insta::assert_snapshot!(serde_saphyr::to_string(&relay).unwrap());
+    }
+
+    #[test]
+    fn only_what_the_relay_reads_rolls_it() {
+        let plain = deployment(json!({}));
+        assert_eq!(
+            deployment(json!({"spec": {"localCopy": {"medium": "Memory"}}})),
+            plain
+        );
+        assert_ne!(
+            deployment(json!({"spec": {"tables": [{"name": "prices"}]}})),
+            plain
+        );
+        assert_ne!(
+            deployment(json!({"metadata": {"annotations": {"tablecast.dev/rebuild": "1"}}})),
+            plain
+        );
+    }
+
+    #[test]
+    fn a_template_is_merged_by_name_and_cannot_change_the_selected_labels() {
+        let merged = with_template(json!({
+            "metadata": {"labels": {"team": "a", "app.kubernetes.io/instance": "other"}},
+            "spec": {"containers": [{"name": "tablecast", "resources": {"limits": {"cpu": 2}}}]},
+        }));
+        let template = &merged.unwrap()["spec"]["template"];
+        assert_eq!(template["metadata"]["labels"]["team"], "a");
+        assert_eq!(
+            template["metadata"]["labels"]["app.kubernetes.io/instance"],
+            "catalog"
+        );
+        let container = &template["spec"]["containers"][0];
+        assert_eq!(
+            container["resources"]["limits"],
+            json!({"cpu": "2", "memory": "1Gi"})
+        );
+        assert_eq!(container["args"][0], "relay");
+    }
+
+    #[test]
+    fn a_mistake_in_a_template_is_named() {
+        let misspelled =
+            with_template(json!({"spec": {"containers": [{"name": "tablecast", "resource": {}}]}}));
+        assert_eq!(
+            misspelled.unwrap_err(),
+            "spec.relay.podTemplate.spec.containers[0].resource: unknown field"
+        );
+        let mistyped = with_template(json!({"spec": {"tolerations": "all"}})).unwrap_err();
+        assert!(
+            mistyped.starts_with("spec.relay.podTemplate.spec.tolerations: invalid type"),
+            "{mistyped}"
+        );
+    }
+}

@@ -1,0 +1,408 @@
+//! The status, from what one pass saw.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::Pod,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+};
+use kube::ResourceExt;
+use tablecast_protocol::{PodSummary, Problem, RelayStatus};
+use tablecast_spec::{DatasetStatus, Laggard, PodsStatus, SnapshotStatus, SourceStatus};
+
+use super::{
+    diagnosis,
+    job::{Run, State},
+    reason::Reason,
+};
+
+/// The figure moves with every write to the database, and must not cost a write here each time.
+const WAL_GRAIN: u64 = 16 << 20;
+/// The most that an event's note may hold.
+const LONGEST_MESSAGE: usize = 1024;
+
+/// What a relay said, and whether it runs the present spec.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub status: RelayStatus,
+    pub current: bool,
+}
+
+/// What one pass saw of a dataset.
+pub struct Observation {
+    /// What keeps the operator from setting the dataset up.
+    pub setup: Option<Problem>,
+    pub relay: Result<Answer, Problem>,
+    pub last_job: Option<Run>,
+}
+
+/// The answer that speaks for the dataset: the capturing relay's, or else one with a problem.
+pub fn best_answer(answers: impl IntoIterator<Item = Answer>) -> Option<Answer> {
+    answers
+        .into_iter()
+        .max_by_key(|Answer { status, current }| {
+            (status.capturing, *current, status.problem.is_some())
+        })
+}
+
+/// Why none of the relay's `pods` answered. `other_cause` is what the Deployment or a call said.
+pub fn silence<'a>(
+    mut pods: impl Iterator<Item = &'a Pod>,
+    other_cause: Option<String>,
+) -> Problem {
+    let trouble = pods.find_map(|pod| {
+        let cause = diagnosis::failure(pod).or_else(|| diagnosis::obstacle(pod))?;
+        Some(format!("the pod {} does not run: {cause}", pod.name_any()))
+    });
+    match trouble.or(other_cause) {
+        Some(cause) => Reason::RelayUnavailable.because(cause),
+        None => Reason::RelayStarting.because("no relay is running yet"),
+    }
+}
+
+/// The next status. Figures that nobody can report just now keep their last values, but for `pods`.
+pub fn next(
+    old: &DatasetStatus,
+    generation: Option<i64>,
+    seen: &Observation,
+    now: Timestamp,
+) -> DatasetStatus {
+    let mut status = DatasetStatus {
+        observed_generation: generation,
+        pods: None,
+        ..old.clone()
+    };
+    if let Ok(Answer { status: relay, .. }) = &seen.relay {
+        status.version = relay.version.clone().or(status.version);
+        status.pods = Some(pods(&relay.pods));
+        if let Some(snapshot) = &relay.last_snapshot {
+            status.local_copy_bytes = Some(snapshot.local_copy_bytes as i64);
+            status.last_snapshot = Some(SnapshotStatus {
+                version: snapshot.version.clone(),
+                time: whole_seconds(snapshot.time),
+                bytes: snapshot.bytes as i64,
+            });
+        }
+        if let Some(bytes) = relay.retained_wal_bytes {
+            let retained_wal_bytes = bytes.max(1).next_multiple_of(WAL_GRAIN) as i64;
+            status.source = Some(SourceStatus { retained_wal_bytes });
+        }
+    }
+    status.conditions = findings(seen, status.last_snapshot.as_ref())
+        .map(|(type_, holds, why)| {
+            let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+            let same = old
+                .conditions
+                .iter()
+                .find(|old| old.type_ == type_ && old.status == status);
+            Condition {
+                type_: type_.into(),
+                status: status.into(),
+                reason: why.reason,
+                message: shortened(why.message),
+                observed_generation: generation,
+                last_transition_time: same
+                    .map_or(whole_seconds(now), |same| same.last_transition_time.clone()),
+            }
+        })
+        .into();
+    status
+}
+
+/// What a new status has to tell in events, and whether each is part of ordinary life.
+pub fn news(old: &DatasetStatus, new: &DatasetStatus) -> Vec<(bool, Problem)> {
+    let ordinary = [
+        Reason::RelayStarting,
+        Reason::RelayUpdating,
+        Reason::WaitingForSnapshot,
+    ];
+    let mut news: Vec<(bool, Problem)> = Vec::new();
+    for Condition {
+        type_,
+        status,
+        reason,
+        message,
+        ..
+    } in &new.conditions
+    {
+        let told = old
+            .conditions
+            .iter()
+            .any(|old| old.type_ == *type_ && old.reason == *reason)
+            || news.iter().any(|(_, told)| told.reason == *reason);
+        let notable = match &**type_ {
+            "Ready" => true,
+            "Rebuilding" => status == "True",
+            _ => status == "False" && *reason != format!("{:?}", Reason::NoSnapshot),
+        };
+        if notable && !told {
+            let routine = status == "True"
+                || ordinary
+                    .iter()
+                    .any(|ordinary| format!("{ordinary:?}") == *reason);
+            news.push((
+                routine,
+                Problem {
+                    reason: reason.clone(),
+                    message: message.clone(),
+                },
+            ));
+        }
+    }
+    news
+}
+
+pub fn shortened(mut message: String) -> String {
+    message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+    message
+}
+
+fn findings(
+    seen: &Observation,
+    snapshot: Option<&SnapshotStatus>,
+) -> [(&'static str, Option<bool>, Problem); 4] {
+    let capturing = seen
+        .relay
+        .as_ref()
+        .map_err(Clone::clone)
+        .and_then(|answer| {
+            let waiting = || Reason::RelayStarting.because("no relay has taken the slot yet");
+            match answer.status.capturing {
+                true => Ok(answer),
+                false => Err(answer.status.problem.clone().unwrap_or_else(waiting)),
+            }
+        });
+    let job_trouble = seen
+        .last_job
+        .as_ref()
+        .and_then(|run| job_trouble(run, snapshot));
+
+    let unready = seen.setup.clone().or_else(|| match &capturing {
+        Err(problem) => Some(problem.clone()),
+        Ok(answer) if !answer.current => {
+            Some(Reason::RelayUpdating.because("the relay that captures has an earlier spec"))
+        }
+        Ok(Answer { status, .. }) if status.rebuild.is_some() || status.last_snapshot.is_none() => {
+            let waiting =
+                Reason::WaitingForSnapshot.because("the tables are being read from the database");
+            Some(job_trouble.clone().unwrap_or(waiting))
+        }
+        Ok(answer) => answer.status.problem.clone(),
+    });
+    let unfresh = job_trouble.or_else(|| {
+        snapshot
+            .is_none()
+            .then(|| Reason::NoSnapshot.because("the bucket has no snapshot yet"))
+    });
+    let rebuilding = match capturing.as_ref().map(|answer| &answer.status.rebuild) {
+        Ok(Some(rebuild)) => ("Rebuilding", Some(true), rebuild.cause.clone()),
+        Ok(None) => (
+            "Rebuilding",
+            Some(false),
+            Reason::NotRebuilding.because("the newest epoch has a snapshot"),
+        ),
+        Err(problem) => (
+            "Rebuilding",
+            None,
+            Problem {
+                reason: problem.reason.clone(),
+                message: "no relay captures".into(),
+            },
+        ),
+    };
+    let unless = |type_, problem: Option<Problem>, fine| {
+        (type_, Some(problem.is_none()), problem.unwrap_or(fine))
+    };
+    [
+        unless(
+            "Ready",
+            unready,
+            Reason::Serving.because("pods can load the dataset and follow its changes"),
+        ),
+        unless(
+            "Capturing",
+            capturing.err(),
+            Reason::Capturing.because("the relay reads the database's changes"),
+        ),
+        unless(
+            "SnapshotFresh",
+            unfresh,
+            Reason::SnapshotCurrent.because("snapshots are on schedule"),
+        ),
+        rebuilding,
+    ]
+}
+
+fn job_trouble(run: &Run, snapshot: Option<&SnapshotStatus>) -> Option<Problem> {
+    let failed =
+        |error| Reason::SnapshotFailed.because(format!("the last snapshot Job failed: {error}"));
+    match &run.state {
+        State::Succeeded(_) => None,
+        State::Failed(time, _) if snapshot.is_some_and(|snapshot| snapshot.time.0 > *time) => None,
+        State::Failed(_, error) => Some(failed(error)),
+        State::Stuck(cause) => Some(
+            Reason::SnapshotPending.because(format!("the Job {} cannot start: {cause}", run.name)),
+        ),
+        State::Running | State::Stopping => run.attempt.earlier_error.as_ref().map(failed),
+    }
+}
+
+fn pods(summary: &PodSummary) -> PodsStatus {
+    let laggards = summary.laggards.iter().map(|pod| Laggard {
+        name: pod.name.clone(),
+        version: pod.version.clone(),
+        age_seconds: pod.age_seconds.map(|age| age as i64),
+        reason: pod.problem.as_ref().map(|problem| problem.reason.clone()),
+        message: pod
+            .problem
+            .as_ref()
+            .map(|problem| shortened(problem.message.clone())),
+    });
+    PodsStatus {
+        total: summary.total.into(),
+        current: summary.current.into(),
+        stale: summary.stale.into(),
+        oldest_version: summary.oldest_version.clone(),
+        laggards: laggards.collect(),
+    }
+}
+
+/// The API server keeps no more, and a status must equal what is read back.
+fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tablecast_protocol::{Rebuild, SnapshotSummary};
+
+    use super::*;
+    use crate::plan::{job::Attempt, pod::typed};
+
+    fn healthy() -> Answer {
+        let time = Timestamp::new(100, 123_456_789).unwrap();
+        let status = RelayStatus {
+            capturing: true,
+            version: Some("2".into()),
+            last_snapshot: Some(SnapshotSummary {
+                version: "1".into(),
+                time,
+                bytes: 10,
+                local_copy_bytes: 40,
+            }),
+            retained_wal_bytes: Some(100),
+            ..RelayStatus::default()
+        };
+        Answer {
+            status,
+            current: true,
+        }
+    }
+
+    fn after(
+        old: &DatasetStatus,
+        relay: Result<Answer, Problem>,
+        job: Option<State>,
+    ) -> DatasetStatus {
+        let last_job = job.map(|state| Run {
+            name: "job".into(),
+            attempt: Attempt::default(),
+            state,
+        });
+        next(
+            old,
+            Some(3),
+            &Observation {
+                setup: None,
+                relay,
+                last_job,
+            },
+            Timestamp::now(),
+        )
+    }
+
+    fn summary(status: &DatasetStatus) -> String {
+        let parts = status
+            .conditions
+            .iter()
+            .map(|condition| format!("{}/{}", condition.status, condition.reason));
+        parts.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_quiet_dataset_keeps_the_status_that_was_stored() {
+        let mut stored: DatasetStatus =
+            typed(json!(after(&DatasetStatus::default(), Ok(healthy()), None)));
+        assert_eq!(
+            summary(&stored),
+            "True/Serving True/Capturing True/SnapshotCurrent False/NotRebuilding"
+        );
+        stored.conditions[0].last_transition_time = Time(Timestamp::UNIX_EPOCH);
+        let mut later = healthy();
+        later.status.retained_wal_bytes = Some(5000);
+        assert_eq!(after(&stored, Ok(later), None), stored);
+    }
+
+    #[test]
+    fn a_silent_relay_keeps_the_size_of_the_copy_and_claims_no_pods() {
+        let old = after(&DatasetStatus::default(), Ok(healthy()), None);
+        let status = after(
+            &old,
+            Err(silence([].iter(), Some("over quota".into()))),
+            None,
+        );
+        assert_eq!((status.local_copy_bytes, &status.pods), (Some(40), &None));
+        let expected = "False/RelayUnavailable False/RelayUnavailable True/SnapshotCurrent Unknown/RelayUnavailable";
+        assert_eq!(summary(&status), expected);
+        assert_eq!(
+            news(&old, &status),
+            [(false, Reason::RelayUnavailable.because("over quota"))]
+        );
+        assert_eq!(news(&status, &status), []);
+    }
+
+    #[test]
+    fn a_failed_job_makes_the_dataset_unready_only_while_an_epoch_waits_for_it() {
+        let failed = || Some(State::Failed(Timestamp::now(), "no space".into()));
+        let status = after(&DatasetStatus::default(), Ok(healthy()), failed());
+        assert_eq!(
+            summary(&status),
+            "True/Serving True/Capturing False/SnapshotFailed False/NotRebuilding"
+        );
+
+        let mut rebuilding = healthy();
+        let cause = Problem {
+            reason: "SlotLost".into(),
+            message: String::new(),
+        };
+        rebuilding.status.rebuild = Some(Rebuild {
+            epoch: "2".into(),
+            cause,
+        });
+        let status = after(&status, Ok(rebuilding), failed());
+        assert_eq!(
+            summary(&status),
+            "False/SnapshotFailed True/Capturing False/SnapshotFailed True/SlotLost"
+        );
+    }
+
+    #[test]
+    fn an_edit_is_not_ready_until_a_relay_with_the_new_spec_captures() {
+        let standby = Answer {
+            status: RelayStatus::default(),
+            current: true,
+        };
+        let best = best_answer([
+            Answer {
+                current: false,
+                ..healthy()
+            },
+            standby,
+        ])
+        .unwrap();
+        assert!(
+            summary(&after(&DatasetStatus::default(), Ok(best), None))
+                .starts_with("False/RelayUpdating True")
+        );
+    }
+}

@@ -1,0 +1,121 @@
+//! The webhook's certificate. The replicas share it through a Secret, and each of them tells the
+//! API server to trust it before serving it.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::Result;
+use axum_server::tls_rustls::RustlsConfig;
+use jiff::Timestamp;
+use k8s_openapi::api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret};
+use kube::{Api, Client, Resource, api::PostParams};
+use tracing::warn;
+
+use crate::{
+    Args,
+    certificate::{self, AUTHORITIES, CERTIFICATE, KEY, SecretData},
+};
+
+/// Also how long admission can fail after a tool replaced the configuration with one that trusts
+/// nobody.
+const CHECK_PERIOD: Duration = Duration::from_secs(5);
+/// Replicas that start together race, and the losers must read what the winner wrote.
+const ATTEMPTS: u32 = 5;
+
+pub struct Identity {
+    store: Store,
+    data: SecretData,
+    tls: RustlsConfig,
+}
+
+struct Store {
+    secrets: Api<Secret>,
+    secret: String,
+    configurations: Api<MutatingWebhookConfiguration>,
+    configuration: String,
+    host: String,
+}
+
+impl Identity {
+    pub async fn establish(client: Client, args: &Args) -> Result<Self> {
+        let store = Store {
+            host: format!("{}.{}.svc", args.name, client.default_namespace()),
+            secrets: Api::default_namespaced(client.clone()),
+            secret: format!("{}-webhook", args.name),
+            configurations: Api::all(client),
+            configuration: args.webhook_configuration.clone(),
+        };
+        let mut outcome = store.synchronize(&SecretData::new()).await;
+        for _ in 1..ATTEMPTS {
+            if outcome.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                outcome = store.synchronize(&SecretData::new()).await;
+            }
+        }
+        let data = outcome?;
+        let tls = RustlsConfig::from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone()).await?;
+        Ok(Self { store, data, tls })
+    }
+
+    pub fn tls(&self) -> RustlsConfig {
+        self.tls.clone()
+    }
+
+    pub async fn maintain(mut self) -> Infallible {
+        loop {
+            tokio::time::sleep(CHECK_PERIOD).await;
+            if let Err(error) = self.refresh().await {
+                warn!("cannot check the webhook's certificate: {error:#}");
+            }
+        }
+    }
+
+    async fn refresh(&mut self) -> Result<()> {
+        let data = self.store.synchronize(&self.data).await?;
+        if data != self.data {
+            self.tls
+                .reload_from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone())
+                .await?;
+            self.data = data;
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    /// A deleted Secret is restored from `in_use`, so that no replica is left with a stale key.
+    async fn synchronize(&self, in_use: &SecretData) -> Result<SecretData> {
+        let write = PostParams::default();
+        let mut configuration = self.configurations.get(&self.configuration).await?;
+        let mut secret = self
+            .secrets
+            .get_opt(&self.secret)
+            .await?
+            .unwrap_or_default();
+        let data = certificate::renew(
+            secret.data.as_ref().unwrap_or(in_use),
+            &self.host,
+            Timestamp::now(),
+        )?;
+        if secret.data.replace(data.clone()).as_ref() != Some(&data) {
+            if secret.metadata.name.replace(self.secret.clone()).is_some() {
+                self.secrets.replace(&self.secret, &write, &secret).await?;
+            } else {
+                // So that it goes when the chart is uninstalled.
+                secret.metadata.owner_references =
+                    Some(configuration.owner_ref(&()).into_iter().collect());
+                self.secrets.create(&write, &secret).await?;
+            }
+        }
+
+        let before = configuration.clone();
+        for webhook in configuration.webhooks.iter_mut().flatten() {
+            webhook.client_config.ca_bundle = Some(data[AUTHORITIES].clone());
+        }
+        if configuration != before {
+            self.configurations
+                .replace(&self.configuration, &write, &configuration)
+                .await?;
+        }
+        Ok(data)
+    }
+}
