@@ -1,3 +1,48 @@
 //! The tablecast program.
 
-fn main() {}
+mod check;
+mod dataset_file;
+mod maintenance;
+mod roles;
+mod runtime;
+mod standalone;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Keeps a live copy of PostgreSQL tables in a memory-mapped volume.
+#[derive(Parser)]
+#[command(name = "tablecast", version)]
+enum Command {
+    Run(standalone::Run),
+    Check(check::Check),
+    Relay(roles::Relay),
+    Snapshot(roles::Snapshot),
+    Sidecar(roles::Sidecar),
+    Rebuild(maintenance::Rebuild),
+    Remove(maintenance::Remove),
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Check(check) => return runtime::run(check.run()),
+            Self::Run(run) => runtime::run(run.run()),
+            Self::Relay(relay) => runtime::run(relay.run()),
+            Self::Snapshot(snapshot) => runtime::run(snapshot.run()),
+            Self::Sidecar(sidecar) => runtime::run(sidecar.run()),
+            Self::Rebuild(rebuild) => runtime::run(rebuild.run()),
+            Self::Remove(remove) => runtime::run(remove.run()),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    Command::parse().run().unwrap_or_else(|error| {
+        eprintln!("tablecast: {error:#}");
+        ExitCode::from(2)
+    })
+}

@@ -3,11 +3,11 @@
 //! Any database user can send one, so none has authority: it only makes the relay store what it has
 //! and look at the bucket.
 
-use crate::{Connection, Names, Result};
+use crate::{Connection, Names, Result, Source};
 
 /// Makes the relay look at the bucket.
-pub async fn nudge(db: &mut Connection, names: &Names) -> Result<()> {
-    emit(db, names, "").await
+pub async fn nudge(source: &Source, names: &Names) -> Result<()> {
+    emit(&mut Connection::open(source).await?, names, "").await
 }
 
 /// Says that a full snapshot of the state at `position` is under way.

@@ -162,8 +162,9 @@ fn without_values(error: Error) -> Error {
 }
 
 /// Runs until the process `pid` makes another wait, and then fails, so that the caller lets go.
-/// DDL that waits for a snapshot would make every write queue behind it.
-pub async fn give_way(db: &mut Connection, pid: i32) -> Error {
+/// DDL that waits for a snapshot would make every write queue behind it. The session is used up,
+/// since it may be dropped in the middle of a query.
+pub async fn give_way(mut db: Connection, pid: i32) -> Error {
     const WAITER: &str =
         "SELECT pid FROM pg_locks WHERE NOT granted AND $1::int = ANY(pg_blocking_pids(pid))";
     loop {

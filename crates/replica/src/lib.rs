@@ -1,1 +1,15 @@
 //! Brings a volume to a version from snapshots and deltas.
+//!
+//! Sidecars and snapshot Jobs share this, so a Job compares the database with exactly what pods hold.
+//! A [`Replica`] blocks while it works: give it a thread of its own.
+
+mod catch_up;
+mod digest_log;
+mod error;
+mod load;
+pub mod progress;
+mod replica;
+
+pub use error::{Error, Result};
+pub use load::{Loaded, load};
+pub use replica::{Position, Replica};

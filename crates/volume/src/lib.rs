@@ -18,7 +18,7 @@ mod state;
 mod volume;
 
 pub use error::{Error, Mismatch, Result};
-pub use load::Load;
+pub use load::{Load, Loads};
 pub use volume::{Options, Published, Volume};
 
 /// Marks a moment at which the tests kill the writer.

@@ -16,6 +16,17 @@ use crate::files::{Files, OwnedFile};
 use crate::state::{State, Stored};
 use crate::{Error, Mismatch, Result, base};
 
+/// Begins loads on one volume, from any thread.
+#[derive(Clone, Debug)]
+pub struct Loads(pub(crate) Arc<Files>);
+
+impl Loads {
+    /// As [`Volume::begin_load`](crate::Volume::begin_load).
+    pub fn begin(&self, schema: &Schema) -> Result<Load> {
+        Load::new(&self.0, schema)
+    }
+}
+
 /// A copy under construction, beside the volume's own. Dropping it removes its files.
 #[derive(Debug)]
 pub struct Load {

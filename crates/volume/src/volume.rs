@@ -12,7 +12,7 @@ use crate::change::Working;
 use crate::files::{Files, OwnedFile};
 use crate::journal::Journal;
 use crate::state::State;
-use crate::{Error, Load, Result, crash_point, overlay, recover};
+use crate::{Error, Load, Loads, Result, crash_point, overlay, recover};
 
 /// How to open a [`Volume`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,7 +134,12 @@ impl Volume {
 
     /// Starts a new copy. The volume can go on changing the old one meanwhile.
     pub fn begin_load(&self, schema: &Schema) -> Result<Load> {
-        Load::new(&self.files, schema)
+        self.loads().begin(schema)
+    }
+
+    /// A way to begin loads from where the volume itself is out of reach.
+    pub fn loads(&self) -> Loads {
+        Loads(self.files.clone())
     }
 
     /// Makes a load the working state, given each table's digest. Unpublished changes to the old copy

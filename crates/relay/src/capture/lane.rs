@@ -17,6 +17,7 @@ pub(super) struct Lane {
     pub feed: Arc<Feed>,
     projection: Projection,
     watch: CatalogWatch,
+    clock: Clock,
     spool: Spool,
 }
 
@@ -37,6 +38,7 @@ impl Lane {
             epoch: record.epoch,
             projection: Projection::new(plan.clone(), replay),
             watch: CatalogWatch::new(plan.clone()),
+            clock: Clock::default(),
             spool: Spool::new(context, record.epoch, *stored, timeline, feed.clone()),
             plan,
             feed,
@@ -44,12 +46,7 @@ impl Lane {
     }
 
     /// Releases the batch, if the catalog still is what the plan says.
-    pub async fn take(
-        &mut self,
-        batch: &Batch,
-        db: &mut Connection,
-        clock: &mut Clock,
-    ) -> Result<()> {
+    pub async fn take(&mut self, batch: &Batch, db: &mut Connection) -> Result<()> {
         let Projected {
             mut frame,
             last_commit,
@@ -65,7 +62,7 @@ impl Lane {
             return Ok(());
         };
         let now = self.watch.check(db, &batch.xids).await?;
-        let as_of = clock.as_of(through, batch.commit_time, now);
+        let as_of = self.clock.as_of(through, batch.commit_time, now);
         if through < self.through() {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Memory, clock::Clock, epochs::Epochs, lane::Lane, shelf::Shelf};
+use super::{Context, Memory, epochs::Epochs, lane::Lane, shelf::Shelf};
 use crate::state::Concern;
 
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(500);
@@ -94,7 +94,6 @@ struct Pump<'a> {
 impl Pump<'_> {
     /// Returns when an epoch breaks, with that noted for the next session.
     async fn run(mut self, stream: &mut ChangeStream) -> Result<()> {
-        let mut clock = Clock::default();
         loop {
             let batch = match stream.next().await {
                 Err(Error::HistoryBroken(why)) => {
@@ -104,7 +103,7 @@ impl Pump<'_> {
             };
             for (number, lane) in self.lanes.iter_mut().enumerate() {
                 match lane
-                    .take(&batch, self.db, &mut clock)
+                    .take(&batch, self.db)
                     .await
                     .map_err(anyhow::Error::downcast)
                 {

@@ -44,6 +44,17 @@ pub struct Listener {
 }
 
 impl ServeOptions {
+    /// Plain HTTP on an address, with no token.
+    pub fn on(listen: SocketAddr) -> Self {
+        Self {
+            listen,
+            token_file: None,
+            tls_cert: None,
+            tls_key: None,
+            health_listen: None,
+        }
+    }
+
     /// Checks the options and takes the ports.
     pub fn bind(&self) -> Result<Listener> {
         ensure!(

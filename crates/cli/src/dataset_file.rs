@@ -1,0 +1,26 @@
+//! The `-f` option.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context, Result};
+use tablecast_spec::{ReplicatedDataset, env::DATASET};
+
+#[derive(clap::Args)]
+pub struct DatasetFile {
+    /// The ReplicatedDataset, as YAML or JSON [default: the text in TABLECAST_DATASET]
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+impl DatasetFile {
+    pub fn read(&self) -> Result<ReplicatedDataset> {
+        if let Some(path) = &self.file {
+            return ReplicatedDataset::read(path);
+        }
+        let text = env::var(DATASET)
+            .ok()
+            .context("name the dataset's file with -f")?;
+        ReplicatedDataset::parse(&text)
+            .with_context(|| format!("cannot read the dataset in {DATASET}"))
+    }
+}

@@ -1,0 +1,225 @@
+//! Applies records to a volume, each exactly once, whatever overlaps or breaks off on the way.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tablecast::model::{Digest, Version};
+use tablecast_protocol::delta::Record;
+use tablecast_volume::Volume;
+
+use crate::{Error, Loaded, Result, digest_log::DigestLog};
+
+/// How far a copy has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// Its state.
+    pub version: Version,
+    /// It has every commit up to here.
+    pub through: u64,
+    /// When the database was last known to be in that state, in microseconds since 1970.
+    pub as_of: i64,
+}
+
+impl Position {
+    /// The time since [`Position::as_of`].
+    pub fn age(&self) -> Duration {
+        Duration::from_micros(
+            Timestamp::now()
+                .as_microsecond()
+                .saturating_sub(self.as_of)
+                .max(0) as u64,
+        )
+    }
+
+    /// What to ask for the changes after.
+    pub fn cursor(&self) -> Version {
+        Version {
+            position: self.through,
+            ..self.version
+        }
+    }
+}
+
+/// A volume, and where its unpublished state is in the history.
+pub struct Replica {
+    volume: Volume,
+    head: Option<Position>,
+    published: Option<Position>,
+    /// Whether a snapshot has been adopted since the last publication.
+    is_replaced: bool,
+    transaction: Option<Transaction>,
+    /// Whether the records that come belong to a transaction that is not wanted.
+    is_skipping: bool,
+    digests: DigestLog,
+    /// Transactions that commit from here on are left out.
+    pub(crate) limit: u64,
+}
+
+/// One that has begun. If its source breaks off, another sends it again from its start.
+struct Transaction {
+    commit_start: u64,
+    applied: u64,
+    received: u64,
+}
+
+impl Replica {
+    /// Goes on from what the volume last published.
+    pub fn new(volume: Volume) -> Self {
+        let published = volume.published().map(|published| Position {
+            version: published.version,
+            through: published.through,
+            as_of: published.as_of,
+        });
+        let mut replica = Self {
+            volume,
+            head: None,
+            published,
+            is_replaced: false,
+            transaction: None,
+            is_skipping: false,
+            digests: DigestLog::default(),
+            limit: u64::MAX,
+        };
+        replica.start_at(published);
+        replica
+    }
+
+    fn start_at(&mut self, head: Option<Position>) {
+        (self.head, self.transaction, self.is_skipping) = (head, None, false);
+        self.digests = DigestLog::default();
+        if let Some(head) = head {
+            self.digests
+                .record(head.version.position, self.volume.digest());
+        }
+    }
+
+    /// The volume.
+    pub fn volume(&self) -> &Volume {
+        &self.volume
+    }
+
+    /// The last whole transaction applied.
+    pub fn head(&self) -> Option<Position> {
+        self.head
+    }
+
+    /// What readers see.
+    pub fn published(&self) -> Option<Position> {
+        self.published
+    }
+
+    /// Whether it holds a snapshot that readers do not see yet.
+    pub fn is_replaced(&self) -> bool {
+        self.is_replaced
+    }
+
+    /// The sum of the tables' digests at `version`, if it has passed there lately or was told to remember.
+    pub fn digest_at(&self, version: Version) -> Option<Digest> {
+        let cursor = self.head?.cursor();
+        (cursor.epoch == version.epoch && cursor >= version)
+            .then(|| self.digests.at(version.position))?
+    }
+
+    /// Goes on from a snapshot. Readers keep what they have until the next publication.
+    pub fn adopt(&mut self, Loaded { files, manifest }: Loaded) -> Result<()> {
+        self.volume.replace(files, &manifest.digests)?;
+        let version = manifest.version;
+        self.start_at(Some(Position {
+            version,
+            through: version.position,
+            as_of: manifest.as_of.as_microsecond(),
+        }));
+        self.is_replaced = true;
+        Ok(())
+    }
+
+    /// Goes back to what readers see.
+    pub fn discard(&mut self) -> Result<()> {
+        let discarded = self.volume.discard();
+        self.start_at(self.published);
+        self.is_replaced = false;
+        Ok(discarded?)
+    }
+
+    /// Shows the head to readers, unless part of a transaction has been applied on top of it.
+    pub fn publish(&mut self) -> Result<()> {
+        let (Some(head), None) = (self.head, &self.transaction) else {
+            return Ok(());
+        };
+        if self.is_replaced
+            || self
+                .published
+                .is_none_or(|published| published.version != head.version)
+        {
+            self.volume
+                .publish(head.version, head.through, head.as_of)?;
+        } else {
+            self.volume.advance(head.through, head.as_of);
+        }
+        (self.published, self.is_replaced) = (Some(head), false);
+        Ok(())
+    }
+
+    /// Takes the next record of the head's epoch.
+    pub fn apply(&mut self, record: Record<'_>) -> Result<()> {
+        let out_of_order = || Error::Inconsistent("a delta record is out of order".into());
+        let head = self.head.as_mut().ok_or_else(out_of_order)?;
+        match (record, &mut self.transaction) {
+            (Record::Head { .. }, _) => {}
+            (Record::Begin { commit_start }, open) => {
+                self.is_skipping = !(head.through..self.limit).contains(&commit_start);
+                match open {
+                    _ if self.is_skipping => {}
+                    Some(open) if open.commit_start == commit_start => open.received = 0,
+                    Some(_) => return Err(out_of_order()),
+                    None => {
+                        *open = Some(Transaction {
+                            commit_start,
+                            applied: 0,
+                            received: 0,
+                        })
+                    }
+                }
+            }
+            (Record::Progress { through, as_of }, open) => {
+                if open.is_none() && (head.through..=self.limit).contains(&through) {
+                    (head.through, head.as_of) = (through, as_of.max(head.as_of));
+                }
+            }
+            _ if self.is_skipping => {}
+            (_, None) => return Err(out_of_order()),
+            (Record::Commit { position }, open) => {
+                *open = None;
+                (head.version.position, head.through) = (position, position);
+                self.digests.record(position, self.volume.digest());
+            }
+            (change, Some(open)) => {
+                open.received += 1;
+                if open.received > open.applied {
+                    open.applied += 1;
+                    return self.change(change);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, record: Record<'_>) -> Result<()> {
+        match record {
+            Record::Insert { table, row } => self.volume.insert(table as usize, row)?,
+            Record::Update {
+                table,
+                old_key,
+                row,
+            } => self.volume.update(table as usize, old_key, row)?,
+            Record::Delete { table, key } => self.volume.delete(table as usize, key)?,
+            Record::Truncate { table } => self.volume.truncate(table as usize)?,
+            Record::Mark { position } => self.digests.mark(position),
+            Record::Begin { .. }
+            | Record::Commit { .. }
+            | Record::Progress { .. }
+            | Record::Head { .. } => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,327 @@
+//! The loop that moves the copy forward, and decides when readers get to see a new one.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use bytes::BytesMut;
+use futures::{StreamExt, stream::BoxStream};
+use tablecast::model::Version;
+use tablecast_history::History;
+use tablecast_protocol::{
+    Backoff, Following, Problem,
+    delta::{self, Record},
+};
+use tablecast_replica::{Error, Loaded, Replica};
+use tablecast_spec::ReplicatedDataset;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    RelayLink,
+    audit::audit,
+    health::{Activity, Health},
+    loader::{Loader, Wish},
+};
+
+pub(crate) struct Follower {
+    dataset: ReplicatedDataset,
+    directory: PathBuf,
+    replica: Replica,
+    link: RelayLink,
+    health: Arc<Health>,
+    loader: Loader,
+    loading: Option<AbortOnDropHandle<Loaded>>,
+    auditing: Option<AbortOnDropHandle<Result<Option<String>>>>,
+    /// Whether the copy cannot go on without a snapshot.
+    is_stuck: bool,
+    /// The snapshot that was last loaded or compared with.
+    snapshot: Option<Version>,
+    /// A snapshot after which the history could not be followed.
+    dead_end: Option<Version>,
+    /// Since when the relay has given nothing.
+    unserved_since: Option<Instant>,
+    reconnects: Backoff,
+    volume_retries: Backoff,
+    bucket_visits: BucketVisits,
+}
+
+/// Spaces out looks at the bucket while they bring nothing.
+struct BucketVisits {
+    next: Instant,
+    backoff: Backoff,
+    /// The snapshot that the relay last named.
+    hint: Option<Version>,
+}
+
+impl Follower {
+    pub fn new(
+        dataset: ReplicatedDataset,
+        directory: PathBuf,
+        replica: Replica,
+        history: History,
+        link: RelayLink,
+        health: Arc<Health>,
+    ) -> Self {
+        let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+        Self {
+            loader: Loader {
+                history,
+                loads: replica.volume().loads(),
+                health: health.clone(),
+            },
+            is_stuck: replica.head().is_none(),
+            dataset,
+            directory,
+            replica,
+            link,
+            health,
+            loading: None,
+            auditing: None,
+            snapshot: None,
+            dead_end: None,
+            unserved_since: None,
+            reconnects: Backoff::new(Duration::from_millis(50), Duration::from_secs(1)),
+            volume_retries: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
+            bucket_visits: BucketVisits {
+                next: Instant::now(),
+                backoff,
+                hint: None,
+            },
+        }
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        loop {
+            let outcome = self.step().await;
+            self.health.set_published(self.replica.published());
+            if let Err(error) = outcome {
+                self.recover(error).await;
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<()> {
+        if self.is_stuck {
+            self.start_loading(false);
+            let loaded = finished(&mut self.loading).await;
+            self.adopt(loaded)?;
+        }
+        let cursor = self
+            .replica
+            .head()
+            .context("a snapshot is loaded")?
+            .cursor();
+        let answer = async { self.link.client()?.follow(cursor).await }.await;
+        if let Ok(Following::Frames(frames)) = answer {
+            return self.stream(frames).await;
+        }
+        let unserved = self
+            .unserved_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        let relay_timed_out = unserved >= self.dataset.spec.local_copy.startup.relay_timeout.0;
+        if let Ok(Following::Gone { snapshot }) = answer
+            && std::mem::replace(&mut self.bucket_visits.hint, snapshot) != snapshot
+        {
+            self.bucket_visits.next = Instant::now();
+        }
+        let may_visit =
+            (answer.is_ok() || relay_timed_out) && Instant::now() >= self.bucket_visits.next;
+        if may_visit && self.visit_bucket().await? && answer.is_ok() {
+            return Ok(());
+        }
+        let max_age = self
+            .dataset
+            .spec
+            .local_copy
+            .startup
+            .max_age
+            .map_or(Duration::MAX, |age| age.0);
+        let age = self.replica.head().map_or(Duration::MAX, |head| head.age());
+        if relay_timed_out && (age <= max_age || self.replica.published().is_some()) {
+            self.publish(true)?;
+        }
+        answer?;
+        self.reconnects.wait().await;
+        Ok(())
+    }
+
+    /// Applies the relay's frames until they end or a snapshot has been loaded.
+    async fn stream(&mut self, mut frames: BoxStream<'static, io::Result<BytesMut>>) -> Result<()> {
+        let mut is_caught_up = false;
+        loop {
+            let frame = tokio::select! {
+                frame = frames.next() => frame,
+                loaded = finished(&mut self.loading) => return self.adopt(loaded),
+                verdict = finished(&mut self.auditing) => {
+                    self.hear(verdict);
+                    continue;
+                }
+            };
+            // The relay ends a stream when its session does, and when a follower falls behind.
+            let Some(frame) = frame else {
+                self.reconnects.wait().await;
+                return Ok(());
+            };
+            for record in delta::records(&frame.context("the relay's stream broke off")?) {
+                match record.map_err(Error::from)? {
+                    Record::Head {
+                        snapshot,
+                        caught_up,
+                    } if caught_up => {
+                        is_caught_up = true;
+                        self.note_served();
+                        snapshot.inspect(|&snapshot| self.meet(snapshot));
+                    }
+                    record => self.replica.apply(record)?,
+                }
+            }
+            self.publish(is_caught_up)?;
+        }
+    }
+
+    fn note_served(&mut self) {
+        self.unserved_since = None;
+        self.reconnects.reset();
+        self.bucket_visits.backoff.reset();
+        self.health.set_problem(Activity::Following, None);
+    }
+
+    /// Takes what the bucket has, and tells whether that was anything.
+    async fn visit_bucket(&mut self) -> Result<bool> {
+        self.bucket_visits.next = Instant::now() + self.bucket_visits.backoff.pause();
+        let history = self.loader.history.clone();
+        let before = self.replica.head().map(|head| head.cursor());
+        let newest = history.newest_manifests().await.map_err(Error::from)?;
+        self.is_stuck = newest
+            .first()
+            .is_some_and(|name| Some(name.version.epoch) != before.map(|at| at.epoch));
+        if !self.is_stuck {
+            self.replica.catch_up(&history, None).await?;
+        }
+        let has_moved = self.is_stuck || self.replica.head().map(|head| head.cursor()) != before;
+        if has_moved {
+            self.bucket_visits.backoff.reset();
+        }
+        Ok(has_moved)
+    }
+
+    /// Shows the head. A snapshot waits until it `is_current`, and never takes readers back in time.
+    fn publish(&mut self, is_current: bool) -> Result<(), Error> {
+        let goes_back = self
+            .replica
+            .head()
+            .zip(self.replica.published())
+            .is_some_and(|(head, shown)| {
+                head.as_of < shown.as_of
+                    || (head.version.epoch == shown.version.epoch && head.through < shown.through)
+            });
+        if !self.replica.is_replaced() || (is_current && !goes_back) {
+            self.replica.publish()?;
+            self.health.set_published(self.replica.published());
+        }
+        Ok(())
+    }
+
+    /// Acts on the newest snapshot in the bucket.
+    fn meet(&mut self, snapshot: Version) {
+        let Some(cursor) = self.replica.head().map(|head| head.cursor()) else {
+            return;
+        };
+        if snapshot.epoch > cursor.epoch {
+            self.start_loading(true);
+        } else if snapshot.epoch == cursor.epoch
+            && snapshot <= cursor
+            && Some(snapshot) > self.snapshot
+            && !self.replica.is_replaced()
+            && self.auditing.is_none()
+        {
+            self.snapshot = Some(snapshot);
+            let (history, digest) = (
+                self.loader.history.clone(),
+                self.replica.digest_at(snapshot),
+            );
+            let audit = audit(history, self.directory.clone(), snapshot, digest);
+            self.auditing = Some(AbortOnDropHandle::new(tokio::spawn(audit)));
+        }
+    }
+
+    fn hear(&mut self, verdict: Result<Option<String>>) {
+        match verdict {
+            Ok(None) => {}
+            Ok(Some(why)) => {
+                self.health.count_repair(&why);
+                self.start_loading(false);
+            }
+            Err(error) => tracing::warn!("cannot compare the copy with a snapshot: {error:#}"),
+        }
+    }
+
+    fn start_loading(&mut self, spreads: bool) {
+        let is_first = self.replica.published().is_none();
+        let tables = if is_first {
+            self.dataset.spec.tables.clone()
+        } else {
+            Vec::new()
+        };
+        let wish = Wish {
+            tables,
+            after: self.dead_end,
+            spreads: spreads && !is_first,
+        };
+        self.loading.get_or_insert_with(|| self.loader.start(wish));
+    }
+
+    fn adopt(&mut self, loaded: Loaded) -> Result<()> {
+        self.snapshot = Some(loaded.manifest.version);
+        self.replica.adopt(loaded)?;
+        (self.is_stuck, self.auditing, self.unserved_since) = (false, None, None);
+        self.bucket_visits.next = Instant::now();
+        Ok(())
+    }
+
+    /// The one place that decides what each failure means.
+    async fn recover(&mut self, error: anyhow::Error) {
+        let failure = error.downcast_ref::<Error>();
+        let reason = failure.map_or("RelayUnreachable", Error::reason);
+        self.health.set_problem(
+            Activity::Following,
+            Some(Problem::new(reason, format!("{error:#}"))),
+        );
+        match failure {
+            Some(Error::Volume(_)) => {
+                self.is_stuck = self.replica.discard().is_err() || self.replica.head().is_none();
+                self.volume_retries.wait().await;
+            }
+            Some(failure) if failure.is_damage() || matches!(failure, Error::Inconsistent(_)) => {
+                if self.replica.is_replaced() || self.is_stuck {
+                    self.dead_end = self.snapshot;
+                } else if failure.is_damage() {
+                    self.dead_end = self.replica.head().map(|head| head.cursor());
+                } else {
+                    self.health.count_repair(&failure.to_string());
+                }
+                // It fails if the files are damaged, which the load mends as well.
+                let _ = self.replica.discard();
+                self.is_stuck = true;
+            }
+            _ => self.reconnects.wait().await,
+        }
+    }
+}
+
+/// The task's result; with no task it never ends. Cancelling it leaves the task in place.
+async fn finished<T>(task: &mut Option<AbortOnDropHandle<T>>) -> T {
+    let Some(running) = task else {
+        return pending().await;
+    };
+    let result = running.await.expect("a background task does not panic");
+    *task = None;
+    result
+}

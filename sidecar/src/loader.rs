@@ -1,0 +1,157 @@
+//! Chooses a snapshot and loads it in the background, beside the copy that readers have.
+
+use std::{sync::Arc, time::Duration};
+
+use tablecast::model::{Schema, TableName, Version};
+use tablecast_history::{History, Manifest};
+use tablecast_protocol::{Backoff, Problem};
+use tablecast_replica::{Loaded, load};
+use tablecast_spec::Table;
+use tablecast_volume::Loads;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::health::{Activity, Health};
+
+/// Pods that have a copy spread their downloads over about the time that one takes at this rate.
+const SPREAD_BYTES_A_SECOND: f64 = 20e6;
+const LONGEST_SPREAD: Duration = Duration::from_secs(120);
+
+/// Which snapshots will do.
+#[derive(Clone)]
+pub(crate) struct Wish {
+    /// What a first copy must hold. Later ones are taken as they come.
+    pub tables: Vec<Table>,
+    /// A snapshot that the deltas did not fit or did not follow. Only a later one can help.
+    pub after: Option<Version>,
+    /// Whether the whole fleet is doing this at once, with no hurry.
+    pub spreads: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Loader {
+    pub history: History,
+    pub loads: Loads,
+    pub health: Arc<Health>,
+}
+
+enum Failure {
+    /// Nothing was downloaded, so looking again is cheap.
+    Waiting(Problem),
+    Failed(tablecast_replica::Error),
+}
+
+impl<E: Into<tablecast_replica::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Loader {
+    /// Keeps trying until a snapshot is loaded.
+    pub fn start(&self, wish: Wish) -> AbortOnDropHandle<Loaded> {
+        AbortOnDropHandle::new(tokio::spawn(self.clone().persist(wish)))
+    }
+
+    async fn persist(self, wish: Wish) -> Loaded {
+        let mut waiting = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+        let mut failing = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
+        loop {
+            let (problem, backoff) = match self.attempt(&wish).await {
+                Ok(loaded) => {
+                    self.health.set_problem(Activity::Loading, None);
+                    return loaded;
+                }
+                Err(Failure::Waiting(problem)) => (problem, &mut waiting),
+                Err(Failure::Failed(error)) => (
+                    Problem::new(error.reason(), error.to_string()),
+                    &mut failing,
+                ),
+            };
+            self.health.set_problem(Activity::Loading, Some(problem));
+            backoff.wait().await;
+        }
+    }
+
+    /// Loads the newest snapshot that is intact.
+    async fn attempt(&self, wish: &Wish) -> Result<Loaded, Failure> {
+        let waiting =
+            |message: String| Failure::Waiting(Problem::new("WaitingForSnapshot", message));
+        let names = self.history.newest_manifests().await;
+        let names = names
+            .map_err(|error| Failure::Waiting(Problem::new(error.reason(), error.to_string())))?;
+        let mut failure = waiting(match wish.after {
+            Some(version) => format!(
+                "waiting for a snapshot after {version}, which cannot be brought up to date"
+            ),
+            None => "waiting for the dataset's first snapshot".into(),
+        });
+        let is_useless = |version: Version| {
+            wish.after
+                .is_some_and(|bad| bad.epoch == version.epoch && bad >= version)
+        };
+        for name in names.iter().filter(|name| !is_useless(name.version)) {
+            let loaded = match self.history.manifest(name).await {
+                Ok(manifest) => match lacking(&manifest.schema, &wish.tables) {
+                    Some(what) => {
+                        return Err(waiting(format!("waiting for a snapshot that has {what}")));
+                    }
+                    None => self.download(manifest, wish.spreads).await,
+                },
+                Err(error) => Err(error.into()),
+            };
+            match loaded {
+                Err(error) if error.is_damage() => {
+                    tracing::warn!("{error}");
+                    failure = Failure::Failed(error);
+                }
+                loaded => return Ok(loaded?),
+            }
+        }
+        Err(failure)
+    }
+
+    async fn download(
+        &self,
+        manifest: Manifest,
+        spreads: bool,
+    ) -> tablecast_replica::Result<Loaded> {
+        let bytes = manifest.total(|shard| shard.bytes);
+        if spreads {
+            let window =
+                Duration::from_secs_f64(bytes as f64 / SPREAD_BYTES_A_SECOND).min(LONGEST_SPREAD);
+            sleep(window.mul_f64(fastrand::f64())).await;
+        }
+        tracing::info!(version = %manifest.version, bytes, "loading a snapshot");
+        let files = self.loads.begin(&manifest.schema)?;
+        load(&self.history, manifest, files).await
+    }
+}
+
+/// The first thing that `wanted` names and the schema does not have.
+fn lacking(schema: &Schema, wanted: &[Table]) -> Option<String> {
+    wanted.iter().find_map(|wanted| {
+        let name = wanted.name.parse::<TableName>().ok();
+        let Some(table) = schema
+            .tables
+            .iter()
+            .find(|table| Some(&table.name) == name.as_ref())
+        else {
+            return Some(format!("the table {}", wanted.name));
+        };
+        let has_column = |name: &&String| table.columns.iter().any(|column| column.name == **name);
+        let has_index = |name: &&String| table.indexes.iter().any(|index| index.name == **name);
+        let column = wanted
+            .columns
+            .iter()
+            .flatten()
+            .find(|name| !has_column(name));
+        let index = wanted
+            .indexes
+            .iter()
+            .map(|index| &index.name)
+            .find(|name| !has_index(name));
+        (column.map(|name| format!("the column {name} of {}", table.name)))
+            .or(index.map(|name| format!("the index {name} of {}", table.name)))
+    })
+}
