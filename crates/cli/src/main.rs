@@ -2,9 +2,13 @@
 
 mod check;
 mod dataset_file;
+mod get;
+mod inspect;
 mod maintenance;
+mod output;
 mod roles;
 mod runtime;
+mod scan;
 mod standalone;
 
 use std::process::ExitCode;
@@ -18,6 +22,9 @@ use clap::Parser;
 enum Command {
     Run(standalone::Run),
     Check(check::Check),
+    Get(get::Get),
+    Scan(scan::Scan),
+    Inspect(inspect::Inspect),
     Relay(roles::Relay),
     Snapshot(roles::Snapshot),
     Sidecar(roles::Sidecar),
@@ -29,6 +36,9 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Check(check) => return runtime::run(check.run()),
+            Self::Get(get) => return get.run(),
+            Self::Scan(scan) => scan.run(),
+            Self::Inspect(inspect) => inspect.run(),
             Self::Run(run) => runtime::run(run.run()),
             Self::Relay(relay) => runtime::run(relay.run()),
             Self::Snapshot(snapshot) => runtime::run(snapshot.run()),

@@ -1,0 +1,7 @@
+//! `get`, `scan` and `inspect`, run as a user runs them.
+
+mod copy;
+mod formats;
+mod get;
+mod inspect;
+mod scan;
