@@ -14,7 +14,6 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt};
-use tokio::signal::unix::{SignalKind, signal};
 
 use leader::Election;
 use plan::Image;
@@ -42,9 +41,8 @@ pub struct Args {
     image: Image,
 }
 
-/// Runs the operator until it is told to stop.
-pub async fn run(args: Args) -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
+/// Runs the operator until `stop` ends.
+pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let client = Client::try_default()
         .await
         .context("cannot find a Kubernetes cluster")?;
@@ -59,13 +57,12 @@ pub async fn run(args: Args) -> Result<()> {
     let webhook = Webhook::start(client.clone(), &args).await?;
     let election = Election::new(client.clone(), &args.name, &args.pod_name);
     let controller = election.lead(|| controller::run(&client, &args, &cluster_id));
-    let stop = async {
+    let work = async {
         tokio::select! {
             never = controller => match never {},
-            _ = terminate.recv() => {}
-            _ = tokio::signal::ctrl_c() => {}
+            () = stop => {}
         }
         election.resign().await;
     };
-    webhook.serve_until(stop).await
+    webhook.serve_until(work).await
 }

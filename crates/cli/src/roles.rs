@@ -1,4 +1,4 @@
-//! The roles that the operator starts, each as a process of its own.
+//! The operator and the roles that it starts, each as a process of its own.
 
 use anyhow::{Result, bail};
 use tablecast_protocol::SnapshotKind;
@@ -6,6 +6,19 @@ use tablecast_relay::{FirstFailure, ServeOptions};
 use tablecast_sidecar::{CopyOptions, RelayLink};
 
 use crate::{dataset_file::DatasetFile, runtime::stop_requested};
+
+/// Run the Kubernetes controller and the injection webhook.
+#[derive(clap::Args)]
+pub struct Operator {
+    #[command(flatten)]
+    args: tablecast_operator::Args,
+}
+
+impl Operator {
+    pub async fn run(self) -> Result<()> {
+        tablecast_operator::run(self.args, stop_requested()?).await
+    }
+}
 
 /// Capture the database's changes, store them in the bucket and serve them to sidecars.
 #[derive(clap::Args)]

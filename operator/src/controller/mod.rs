@@ -32,7 +32,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tablecast_spec::{REBUILD_ANNOTATION, ReplicatedDataset};
 use tokio::time::{Instant, timeout};
-use tracing::warn;
+use tracing::{Instrument, info_span, warn};
 
 use crate::{
     Args,
@@ -197,12 +197,13 @@ async fn pass(
                     None => reconcile::pass(&context, &object, &mut memory).await,
                 }
             };
-            let outcome = timeout(LONGEST_PASS, work).await;
+            let span = info_span!("dataset", namespace = key.0, name = key.1);
+            let outcome = timeout(LONGEST_PASS, work).instrument(span.clone()).await;
             let pause = outcome
                 .map_err(anyhow::Error::from)
                 .flatten()
                 .unwrap_or_else(|error| {
-                    warn!("the pass failed: {error:#}");
+                    warn!(parent: &span, "the pass failed: {error:#}");
                     PAUSE_AFTER_ERROR
                 });
             Instant::now() + pause

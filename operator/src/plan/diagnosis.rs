@@ -47,7 +47,7 @@ fn last_words(end: &ContainerStateTerminated) -> String {
         .filter(|_| end.exit_code <= 128)
         .unwrap_or_default();
     match log.trim_end().lines().next_back() {
-        Some(line) => line.trim_start_matches("error: ").into(),
+        Some(line) => line.trim_start_matches("tablecast: ").into(),
         None => format!("it ended with code {}", end.exit_code),
     }
 }

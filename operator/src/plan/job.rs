@@ -196,7 +196,7 @@ mod tests {
     fn a_failed_job_is_explained_by_its_pod() {
         let ended = |end| error_of(json!({"containerStatuses": [{"state": {"terminated": end}}]}));
         assert_eq!(
-            ended(json!({"exitCode": 2, "message": "starting\nerror: no bucket\n"})),
+            ended(json!({"exitCode": 2, "message": "starting\ntablecast: no bucket\n"})),
             "no bucket"
         );
         assert_eq!(
