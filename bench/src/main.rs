@@ -1,3 +1,29 @@
-//! Benchmarks beside the fastest peers.
+//! Benchmarks beside the fastest peers, measured in the same run. One module is one suite.
 
-fn main() {}
+mod measure;
+mod reader;
+mod report;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench", about)]
+struct Arguments {
+    /// Without one, every suite runs with its defaults.
+    #[command(subcommand)]
+    suite: Option<Suite>,
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// Reading and writing the volume, beside LMDB, SQLite and a hash map.
+    Reader(reader::Options),
+}
+
+fn main() -> Result<()> {
+    match Arguments::parse().suite {
+        Some(Suite::Reader(options)) => reader::run(&options),
+        None => reader::run(&reader::Options::parse_from(["reader"])),
+    }
+}
