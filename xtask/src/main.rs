@@ -1,5 +1,6 @@
 //! Project tasks: demo, test, bench and codegen.
 
+mod demo;
 mod lint;
 mod test;
 
@@ -11,6 +12,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Start PostgreSQL, Tablecast and an app, change rows, and show the app seeing each change.
+    Demo {
+        /// Use an optimized build, which takes some minutes longer.
+        #[arg(long)]
+        release: bool,
+    },
     /// Install PostgreSQL, MinIO and Kubernetes, and run the tests.
     Test {
         /// Arguments for `cargo test`, such as a test's name or `--test cluster`.
@@ -35,6 +42,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo { release } => demo::run(release),
         Task::Test { args } => test::run(&args),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
