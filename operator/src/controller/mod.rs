@@ -197,7 +197,7 @@ async fn pass(
                     None => reconcile::pass(&context, &object, &mut memory).await,
                 }
             };
-            let span = info_span!("dataset", namespace = key.0, name = key.1);
+            let span = info_span!("pass", namespace = key.0, dataset = key.1);
             let outcome = timeout(LONGEST_PASS, work).instrument(span.clone()).await;
             let pause = outcome
                 .map_err(anyhow::Error::from)

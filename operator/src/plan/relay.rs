@@ -138,6 +138,23 @@ mod tests {
     }
 
     #[test]
+    fn a_volume_or_a_variable_of_the_same_name_is_replaced() {
+        let volume = json!({"name": "tmp", "persistentVolumeClaim": {"claimName": "scratch"}});
+        let variable = json!({"name": "AWS_ACCESS_KEY_ID", "value": "id"});
+        let container = json!({"name": "tablecast", "env": [variable]});
+        let merged =
+            with_template(json!({"spec": {"volumes": [volume], "containers": [container]}}));
+        let pod = &merged.unwrap()["spec"]["template"]["spec"];
+        assert!(pod["volumes"].as_array().unwrap().contains(&volume));
+        assert!(
+            pod["containers"][0]["env"]
+                .as_array()
+                .unwrap()
+                .contains(&variable)
+        );
+    }
+
+    #[test]
     fn a_mistake_in_a_template_is_named() {
         let misspelled =
             with_template(json!({"spec": {"containers": [{"name": "tablecast", "resource": {}}]}}));

@@ -1,6 +1,9 @@
 //! The user's `podTemplate`, which the API server stores unchecked.
 
-use k8s_openapi::{DeepMerge, api::core::v1::PodTemplateSpec};
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::{PodSpec, PodTemplateSpec},
+};
 use serde_json::{Value, json};
 use tablecast_spec::PodTemplate;
 
@@ -15,13 +18,38 @@ pub fn parse(template: Option<&PodTemplate>) -> Result<PodTemplateSpec, String> 
     }
 }
 
-/// Merges as `kubectl patch` does: containers, variables and volumes by name, most lists whole.
+/// Merges as `kubectl patch` does: containers by name, and most lists whole.
 pub fn merge(layers: impl IntoIterator<Item = PodTemplateSpec>) -> PodTemplateSpec {
     let mut merged = PodTemplateSpec::default();
-    layers
-        .into_iter()
-        .for_each(|layer| merged.merge_from(layer));
+    for layer in layers {
+        if let (Some(base), Some(layer)) = (&mut merged.spec, &layer.spec) {
+            remove_replaced(base, layer);
+        }
+        merged.merge_from(layer);
+    }
     merged
+}
+
+/// A volume or a variable has one source, so it is replaced and never merged.
+fn remove_replaced(base: &mut PodSpec, layer: &PodSpec) {
+    for volume in layer.volumes.iter().flatten() {
+        base.volumes
+            .get_or_insert_default()
+            .retain(|old| old.name != volume.name);
+    }
+    for container in &layer.containers {
+        for old in base
+            .containers
+            .iter_mut()
+            .filter(|old| old.name == container.name)
+        {
+            for variable in container.env.iter().flatten() {
+                old.env
+                    .get_or_insert_default()
+                    .retain(|old| old.name != variable.name);
+            }
+        }
+    }
 }
 
 fn first_lost(given: &Value, kept: &Value) -> Option<String> {

@@ -44,6 +44,7 @@ impl Identity {
             configurations: Api::all(client),
             configuration: args.webhook_configuration.clone(),
         };
+        store.await_restoration().await?;
         let mut outcome = store.synchronize(&SecretData::new()).await;
         for _ in 1..ATTEMPTS {
             if outcome.is_err() {
@@ -82,6 +83,18 @@ impl Identity {
 }
 
 impl Store {
+    /// If the Secret is gone though a certificate is trusted, another replica may be serving that
+    /// one. A new certificate would cut it off, so it gets time to put the old one back.
+    async fn await_restoration(&self) -> Result<()> {
+        let configuration = self.configurations.get(&self.configuration).await?;
+        let mut webhooks = configuration.webhooks.iter().flatten();
+        let trusted = webhooks.any(|webhook| webhook.client_config.ca_bundle.is_some());
+        if trusted && self.secrets.get_opt(&self.secret).await?.is_none() {
+            tokio::time::sleep(2 * CHECK_PERIOD).await;
+        }
+        Ok(())
+    }
+
     /// A deleted Secret is restored from `in_use`, so that no replica is left with a stale key.
     async fn synchronize(&self, in_use: &SecretData) -> Result<SecretData> {
         let write = PostParams::default();
