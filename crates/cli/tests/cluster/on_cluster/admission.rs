@@ -1,0 +1,177 @@
+//! Pods of every kind, under an operator that is limited to one namespace and comes and goes.
+
+use serde_json::{Value, json};
+use tablecast_protocol::RelayClient;
+use tablecast_testbed::{output_of, wait_for, wait_until};
+
+use crate::stage::{
+    DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, Stage, container, get_product, pod, row,
+};
+
+#[test]
+fn no_labelled_pod_starts_without_its_copy() {
+    let stage = Stage::start(&[&format!("namespaces={{{NAMESPACE}}}")]);
+    let account = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:tablecast");
+    assert!(
+        stage
+            .cluster
+            .try_kubectl(&["auth", "can-i", "get", "secrets", &account])
+            .is_ok()
+    );
+    assert!(
+        stage
+            .cluster
+            .try_kubectl(&["auth", "can-i", "get", "secrets", &account, "-n", "default"])
+            .is_err()
+    );
+
+    a_pod_waits_for_a_dataset_that_does_not_exist(&stage);
+    another_replica_takes_over_from_the_leader(&stage);
+    a_job_under_a_quota_reads_two_datasets_from_its_init_container(&stage);
+    the_relay_takes_only_its_own_token(&stage);
+    a_pod_starts_from_the_bucket_while_the_operator_and_the_relay_are_away(&stage);
+
+    output_of(stage.cluster.command("helm").args([
+        "uninstall",
+        "tablecast",
+        "-n",
+        OPERATOR_NAMESPACE,
+    ]))
+    .unwrap();
+    assert_eq!(stage.list("datasets").len(), 2);
+}
+
+fn product() -> Value {
+    json!({"id": 3, "price": 30, "title": "product 3"})
+}
+
+fn a_pod_waits_for_a_dataset_that_does_not_exist(stage: &Stage) {
+    // The pod is made all the same: `apply` takes the warning for an error.
+    let warning = stage
+        .cluster
+        .apply(&pod("early", "catalog", &get_product("catalog", 3)).to_string());
+    assert!(
+        warning
+            .unwrap_err()
+            .to_string()
+            .contains("will wait until the ReplicatedDataset catalog exists")
+    );
+    wait_until("an event that names the dataset", DEADLINE, || {
+        stage
+            .kubectl("events --for=pod/early")
+            .contains("\"tablecast-reader-catalog\" not found")
+    });
+    stage.apply(stage.dataset(
+        "catalog",
+        json!({"localCopy": {"startup": {"relayTimeout": "1s"}}}),
+    ));
+    assert_eq!(row(&stage.output_of_pod("early")), product());
+}
+
+fn another_replica_takes_over_from_the_leader(stage: &Stage) {
+    let leader = || {
+        stage.get(&format!("lease/tablecast --namespace={OPERATOR_NAMESPACE}"))["spec"]["holderIdentity"].clone()
+    };
+    let first = leader();
+    stage.kubectl(&format!(
+        "delete pod/{} secret/tablecast-webhook --namespace={OPERATOR_NAMESPACE} --wait=false",
+        first.as_str().unwrap()
+    ));
+    stage.apply(stage.dataset("memory", json!({"localCopy": {"medium": "Memory"}})));
+    wait_until("the new leader's work", DEADLINE, || {
+        stage.try_admission().unwrap();
+        stage.get("dataset/memory")["status"]["conditions"][0]["status"] == "True"
+    });
+    assert!(leader().is_string() && leader() != first);
+}
+
+fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage) {
+    stage.await_reason("catalog", "Serving");
+    let hard = json!({"limits.cpu": "4", "limits.memory": "16Gi", "requests.memory": "8Gi"});
+    stage.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}));
+    wait_until("the quota", DEADLINE, || {
+        stage.get("quota/all")["status"]["used"].is_object()
+    });
+
+    let script = format!(
+        "{}; grep -q 'tablecast/memory tmpfs' /proc/mounts",
+        get_product("memory", 3)
+    );
+    let mut template = pod("", "catalog", &script);
+    template["metadata"]["annotations"] = json!({"tablecast.dev/extra-datasets": "memory"});
+    template["spec"]["initContainers"] = json!([container("migrate", &get_product("catalog", 3))]);
+    for list in ["initContainers", "containers"] {
+        template["spec"][list][0]["resources"] =
+            json!({"requests": {"cpu": "10m"}, "limits": {"cpu": "500m", "memory": "64Mi"}});
+    }
+    let template = json!({"metadata": template["metadata"], "spec": template["spec"]});
+    stage.apply(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "report"}, "spec": {"backoffLimit": 0, "template": template}}));
+    let name = wait_for("the Job's pod", DEADLINE, || {
+        Some(
+            stage.list("pods --selector=job-name=report").first()?["metadata"]["name"]
+                .as_str()?
+                .to_owned(),
+        )
+    });
+    assert_eq!(row(&stage.output_of_pod(&name)), product());
+    assert_eq!(
+        row(&stage.kubectl(&format!("logs {name} --container=migrate"))),
+        product()
+    );
+    stage.kubectl("wait job/report --for=condition=Complete --timeout=4m");
+    stage.kubectl("delete quota/all");
+}
+
+fn the_relay_takes_only_its_own_token(stage: &Stage) {
+    let service = stage.get("service/tablecast-relay-catalog");
+    let address = format!("{}:7420", service["spec"]["clusterIP"].as_str().unwrap())
+        .parse()
+        .ok();
+    let authority = stage.reader_secret("catalog", "ca.crt");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let ask = |scheme: &str, dataset: Option<&str>| {
+        let url = format!("{scheme}://tablecast-relay-catalog.{NAMESPACE}.svc:7420");
+        let token = dataset.map(|dataset| stage.reader_secret(dataset, "token"));
+        let client = RelayClient::new(&url, Some(authority.as_bytes()), token.as_deref(), address);
+        runtime.block_on(client.unwrap().status())
+    };
+    assert!(ask("https", Some("catalog")).unwrap().capturing);
+    for dataset in [None, Some("memory")] {
+        assert!(
+            ask("https", dataset)
+                .unwrap_err()
+                .to_string()
+                .contains("token")
+        );
+    }
+    assert!(ask("http", Some("catalog")).is_err());
+}
+
+fn a_pod_starts_from_the_bucket_while_the_operator_and_the_relay_are_away(stage: &Stage) {
+    let mut gated = pod("late", "catalog", &get_product("catalog", 3));
+    gated["spec"]["schedulingGates"] = json!([{"name": "test.invalid/outage"}]);
+    stage.apply(gated);
+    stage.kubectl(&format!(
+        "scale deployment/tablecast --replicas=0 --namespace={OPERATOR_NAMESPACE}"
+    ));
+    wait_until("the operator to stop", DEADLINE, || {
+        stage
+            .list(&format!("pods --namespace={OPERATOR_NAMESPACE}"))
+            .is_empty()
+    });
+    stage.kubectl("delete deployment/tablecast-relay-catalog --cascade=foreground");
+
+    assert!(
+        stage
+            .try_admission()
+            .unwrap_err()
+            .to_string()
+            .contains("inject.tablecast.dev")
+    );
+    let mut unlabelled = pod("unlabelled", "", "echo free");
+    unlabelled["metadata"]["labels"] = json!({});
+    stage.apply(unlabelled);
+    stage.kubectl(r#"patch pod/late --type=merge --patch={"spec":{"schedulingGates":null}}"#);
+    assert_eq!(stage.output_of_pod("unlabelled"), "free\n");
+    assert_eq!(row(&stage.output_of_pod("late")), product());
+}

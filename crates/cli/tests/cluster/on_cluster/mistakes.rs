@@ -1,0 +1,181 @@
+//! What a person sees after getting something wrong.
+
+use serde_json::json;
+use tablecast_testbed::{Cluster, wait_for, wait_until};
+
+use crate::stage::{DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage};
+
+#[test]
+fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
+    let stage = Stage::start(&["replicas=1"]);
+    the_api_server_refuses_what_can_never_work(&stage);
+
+    let url = stage.database_url();
+    let port = stage.postgres.port();
+    stage.secret("urls", json!({"port": url.replace(&format!(":{port}"), ":1"), "password": url.replace(PASSWORD, "guess")}));
+    let source = |name, key| json!({"source": {"urlSecretRef": {"name": name, "key": key}}});
+    let template = json!({"spec": {"nodeSelectors": {}}});
+    let keys =
+        json!({"name": "tablecast", "env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "guess"}]});
+    let wrong_keys = json!({"snapshot": {"podTemplate": {"spec": {"containers": [keys]}}}});
+    let mistakes = [
+        (
+            "job",
+            wrong_keys,
+            "SnapshotFailed",
+            "rejects the credentials",
+        ),
+        (
+            "url",
+            source("urls", "port"),
+            "DatabaseUnreachable",
+            "10.42.0.1:1",
+        ),
+        (
+            "password",
+            source("urls", "password"),
+            "AuthenticationFailed",
+            "password authentication failed",
+        ),
+        (
+            "table",
+            json!({"tables": [{"name": "prodcts"}]}),
+            "TableNotFound",
+            "prodcts",
+        ),
+        (
+            "bucket",
+            json!({"bucket": {"url": "s3://nowhere/x"}}),
+            "BucketNotFound",
+            "nowhere",
+        ),
+        (
+            "key",
+            source("db", "url"),
+            "SecretMissing",
+            "the Secret db has no key url",
+        ),
+        (
+            "template",
+            json!({"relay": {"podTemplate": template}}),
+            "InvalidSpec",
+            "spec.relay.podTemplate.spec.nodeSelectors",
+        ),
+        (
+            "account",
+            json!({"serviceAccountName": "nobody"}),
+            "RelayUnavailable",
+            "serviceaccount \"nobody\" not found",
+        ),
+    ];
+    for (name, patch, ..) in &mistakes {
+        stage.apply(stage.dataset(name, patch.clone()));
+    }
+    for (name, _, reason, expected) in mistakes {
+        let message = stage.await_reason(name, reason);
+        assert!(
+            message.contains(expected) && !message.contains("guess"),
+            "{name}: {message}"
+        );
+    }
+    await_event(&stage, NAMESPACE, "SecretMissing");
+    stage.kubectl("delete dataset/job --timeout=4m");
+    assert_eq!(stage.leftovers(), "");
+
+    // The corrected URL has a bare host name, which means nothing in the operator's namespace.
+    add_service_for_the_database(&stage);
+    stage.secret("urls", json!({"port": url.replace(&format!(":{port}"), ":1"), "password": url.replace(&Cluster::NODE_IP.to_string(), "pg")}));
+    stage.await_reason("password", "Serving");
+    stage.kubectl("delete dataset/password --timeout=4m");
+    assert_eq!(stage.leftovers(), "");
+
+    stage.apply(stage.dataset("table", json!({})));
+    stage.await_reason("table", "Serving");
+    assert_eq!(stage.leftovers().lines().count(), 2);
+    stage.kubectl(&format!("delete namespace/{NAMESPACE} --wait=false"));
+    wait_until("the datasets and Secrets to go", DEADLINE, || {
+        stage.list("datasets,secrets").is_empty()
+    });
+    assert_eq!(stage.leftovers(), "");
+    let advice = await_event(&stage, OPERATOR_NAMESPACE, "SlotLeftBehind");
+    assert!(
+        advice.starts_with("shop/url ") && advice.contains("pg_drop_replication_slot"),
+        "{advice}"
+    );
+}
+
+fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
+    stage.apply(stage.dataset("key", json!({"source": {"urlSecretRef": {"key": "url"}}})));
+    for (name, patch, expected) in [
+        ("a.b", json!({}), "at most 40 lower-case letters"),
+        ("new", json!({"source": null}), "spec.source: Required"),
+        ("new", json!({"tables": []}), "at least 1 items"),
+        (
+            "new",
+            json!({"tables": [{"name": "t"}, {"name": "t"}]}),
+            "Duplicate value",
+        ),
+        (
+            "new",
+            json!({"snapshot": {"intervall": "1m"}}),
+            "spec.snapshot.intervall",
+        ),
+        (
+            "new",
+            json!({"snapshot": {"interval": "1d"}}),
+            "must be a positive duration",
+        ),
+        (
+            "new",
+            json!({"localCopy": {"sizeLimit": "1GB"}}),
+            "must be a positive size",
+        ),
+        (
+            "new",
+            json!({"bucket": {"url": "file:///data"}}),
+            "must be s3://",
+        ),
+        (
+            "new",
+            json!({"bucket": {"allowHTTP": false}}),
+            "if allowHTTP is true",
+        ),
+        (
+            "key",
+            json!({"bucket": {"url": "s3://other/x"}}),
+            "cannot change",
+        ),
+    ] {
+        let error = stage
+            .cluster
+            .apply(&stage.dataset(name, patch).to_string())
+            .unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+fn add_service_for_the_database(stage: &Stage) {
+    let ports = json!([{"port": stage.postgres.port()}]);
+    stage.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "pg"}, "spec": {"ports": ports}}));
+    stage.apply(json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {"name": "pg", "labels": {"kubernetes.io/service-name": "pg"}},
+        "addressType": "IPv4",
+        "ports": ports,
+        "endpoints": [{"addresses": [Cluster::NODE_IP]}],
+    }));
+}
+
+fn await_event(stage: &Stage, namespace: &str, reason: &str) -> String {
+    wait_for(
+        &format!("an event with the reason {reason}"),
+        DEADLINE,
+        || {
+            let events = stage.list(&format!(
+                "events --namespace={namespace} --field-selector=reason={reason}"
+            ));
+            Some(events.first()?["message"].as_str()?.to_owned())
+        },
+    )
+}
