@@ -7,3 +7,4 @@ mod mock;
 mod odd_stores;
 mod settings;
 mod suite;
+mod tls;

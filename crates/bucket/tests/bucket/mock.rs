@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -20,7 +20,7 @@ pub struct Request {
 
 #[derive(Default)]
 pub struct Reply {
-    bytes: String,
+    pub bytes: String,
     stalls: bool,
 }
 
@@ -94,7 +94,7 @@ impl Store {
     }
 }
 
-fn read_request(connection: &TcpStream) -> io::Result<Request> {
+pub fn read_request(connection: impl Read) -> io::Result<Request> {
     let mut reader = BufReader::new(connection);
     let mut lines = (&mut reader).lines();
     let line = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
