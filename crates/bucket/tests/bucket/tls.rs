@@ -12,6 +12,7 @@ use crate::environment::{SOME_KEYS, location, with_aws_variables};
 use crate::mock::{Reply, read_request};
 
 /// Returns the endpoint and the certificate's PEM.
+#[expect(deprecated, reason = "the build has only one crypto provider")]
 fn start_store() -> (String, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let config = ServerConfig::builder()
