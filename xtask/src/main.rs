@@ -47,7 +47,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
         Task::Codegen { check } => execute(
-            cargo(&["test", "--workspace", "--test", "codegen"])
+            cargo(&["test", "--test", "codegen"])
                 .env("TABLECAST_CODEGEN", if check { "check" } else { "write" }),
         ),
         Task::Bench { args } => {

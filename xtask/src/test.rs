@@ -31,6 +31,8 @@ pub fn run(args: &[String]) -> Result<()> {
     execute(&mut tests)?;
 
     if args.is_empty() {
+        // Apart, because the peers turn on features that would compile kube and the AWS SDK again.
+        execute(cargo_test().args(["--package", "tablecast-bench"]))?;
         Postgres::builder().version(OLDEST_POSTGRES).install()?;
         eprintln!("Running the database tests again on PostgreSQL {OLDEST_POSTGRES}");
         let version = OLDEST_POSTGRES.to_string();
@@ -46,10 +48,8 @@ pub fn run(args: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Always the whole workspace: another choice of packages would unify other features, and compile
-/// the dependencies again.
 fn cargo_test() -> Command {
-    let mut command = cargo(&["test", "--workspace", "--no-fail-fast"]);
+    let mut command = cargo(&["test", "--no-fail-fast"]);
     command.env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
