@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
 use futures::{StreamExt, stream::BoxStream};
 use tablecast::model::Version;
@@ -144,7 +144,12 @@ impl Follower {
             .max_age
             .map_or(Duration::MAX, |age| age.0);
         let age = self.replica.head().map_or(Duration::MAX, |head| head.age());
-        if relay_timed_out && (age <= max_age || self.replica.published().is_some()) {
+        if relay_timed_out {
+            let is_too_old = age > max_age && self.replica.published().is_none();
+            ensure!(
+                !is_too_old,
+                "no relay serves this pod, and the bucket's data is older than startup.maxAge"
+            );
             self.publish(true)?;
         }
         answer?;

@@ -83,7 +83,7 @@ pub(crate) fn apt_install(packages: &[&str]) -> Result<()> {
 }
 
 /// Unpacks Debian packages, once, and returns their root. None of their services is started.
-pub(crate) fn debian(packages: &[&str]) -> Result<PathBuf> {
+pub fn debian(packages: &[&str]) -> Result<PathBuf> {
     install_once(packages, |root| {
         let downloads = tempfile::tempdir()?;
         output_of(apt_get().arg("update"))?;

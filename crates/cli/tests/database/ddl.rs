@@ -1,0 +1,208 @@
+//! Changes that send no event.
+
+use std::{collections::HashSet, time::Duration};
+
+use tablecast_testbed::{Signal, wait_until};
+
+use crate::rig::{DEADLINE, Rig, Sampler, T, copy_rows, query_rows};
+
+/// Runs each transaction, waits until the copy equals `t`, and checks that no view was anything else.
+#[track_caller]
+fn assert_follows(rig: &Rig, transactions: &[&str]) {
+    let mut client = rig.client();
+    let mut states = HashSet::from([query_rows(&mut client, "TABLE t")]);
+    rig.await_equal("t");
+    let sampler = Sampler::start(rig.open("copy"), |view| copy_rows(view, "t").unwrap());
+    for sql in transactions {
+        client.batch_execute(sql).unwrap();
+        states.insert(query_rows(&mut client, "TABLE t"));
+        rig.await_equal("t");
+    }
+    for (version, rows) in sampler.finish() {
+        assert!(states.contains(&rows), "{version} never existed: {rows:?}");
+    }
+}
+
+#[test]
+fn ddl_that_changes_values_reaches_the_copy() {
+    let (rig, _run) = Rig::running(T);
+    assert_follows(&rig, &[
+        "ALTER TABLE t ADD COLUMN seven int DEFAULT 7",
+        "ALTER TABLE t ALTER n TYPE numeric(9, 2); UPDATE t SET n = n + 0.5 WHERE id = 1",
+        "ALTER TABLE t ALTER seven TYPE int USING seven + id",
+        "ALTER TABLE t DROP seven, ADD seven int DEFAULT 8",
+        "ALTER TABLE t RENAME id TO x; ALTER TABLE t RENAME seven TO id; ALTER TABLE t RENAME x TO seven",
+        "ALTER TABLE t DROP body",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n); UPDATE t SET seven = 1",
+        "CREATE TABLE next (LIKE t INCLUDING ALL); INSERT INTO next SELECT * FROM t WHERE n < 9;
+         ALTER TABLE t RENAME TO old; ALTER TABLE next RENAME TO t; DELETE FROM old",
+        "DROP TABLE t; CREATE TABLE t (id text PRIMARY KEY); INSERT INTO t VALUES ('anew')",
+    ]);
+}
+
+#[test]
+fn ddl_on_a_type_within_a_column_reaches_the_copy() {
+    let (rig, _run) = Rig::running(
+        "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE pair AS (a int, m mood);
+         CREATE DOMAIN pairs AS pair[]; CREATE TABLE t (id int PRIMARY KEY, p pairs);
+         INSERT INTO t VALUES (1, ARRAY[(1, 'sad')::pair]);",
+    );
+    assert_follows(
+        &rig,
+        &[
+            "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+            "ALTER TYPE pair ADD ATTRIBUTE extra text",
+            "ALTER TYPE pair DROP ATTRIBUTE a",
+        ],
+    );
+}
+
+#[test]
+fn partitions_that_come_go_or_are_emptied_reach_the_copy() {
+    let (rig, _run) = Rig::running(
+        "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+         CREATE TABLE a PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1, 1);
+         CREATE TABLE b (LIKE t INCLUDING ALL); INSERT INTO b VALUES (11, 1);",
+    );
+    let attach = "ALTER TABLE t ATTACH PARTITION b FOR VALUES FROM (10) TO (20)";
+    assert_follows(
+        &rig,
+        &[
+            attach,
+            "UPDATE t SET n = 2",
+            &format!("ALTER TABLE t DETACH PARTITION b; UPDATE b SET n = 3; {attach}"),
+            "TRUNCATE a; INSERT INTO a VALUES (2, 2)",
+            "ALTER TABLE t DETACH PARTITION b",
+            "UPDATE b SET n = 4; UPDATE t SET n = 5",
+            "DROP TABLE a",
+        ],
+    );
+}
+
+#[test]
+fn ddl_that_changes_nothing_replicated_costs_no_rebuild() {
+    let rig = Rig::new(
+        &format!("{T} CREATE TABLE other (id int)"),
+        "tables: [{name: t, columns: [id, n]}]",
+    );
+    let _run = rig.run();
+    let epoch = rig.epoch();
+    rig.sql(
+        "CREATE UNIQUE INDEX ON t (n, id); COMMENT ON TABLE t IS 'x'; COMMENT ON COLUMN t.n IS 'y'; ANALYZE t;
+         ALTER TABLE t ADD unselected int; ALTER TABLE t ALTER body TYPE varchar(50); VACUUM FULL t;
+         CLUSTER t USING t_pkey; REINDEX TABLE CONCURRENTLY t; GRANT SELECT ON t TO PUBLIC;
+         ALTER TABLE t ADD CHECK (n > 0), SET (fillfactor = 50); ALTER TABLE other ADD n int;
+         ALTER TABLE t DROP body; UPDATE t SET n = n + 1",
+    );
+    rig.await_equal_to("copy", "t", "SELECT id, n FROM t");
+    assert_eq!(rig.sync().version().epoch, epoch);
+}
+
+#[test]
+fn ddl_that_is_undone_while_the_relay_is_down_is_still_noticed() {
+    let (rig, mut run) = Rig::running(T);
+    let ours = rig.slot();
+    for sql in [
+        format!(
+            "ALTER PUBLICATION {ours} DROP TABLE t; UPDATE t SET n = n + 1; ALTER PUBLICATION {ours} ADD TABLE t"
+        ),
+        format!(
+            "ALTER PUBLICATION {ours} SET (publish = 'insert'); DELETE FROM t WHERE id = 1;
+             ALTER PUBLICATION {ours} SET (publish = 'insert, update, delete, truncate')"
+        ),
+        format!("DROP PUBLICATION {ours}; UPDATE t SET n = n + 1"),
+        "ALTER TABLE t ALTER n TYPE bigint USING n * 2; ALTER TABLE t ALTER n TYPE int".into(),
+    ] {
+        run.stop(Signal::KILL);
+        rig.sql(&sql);
+        run = rig.run();
+        rig.await_equal("t");
+    }
+}
+
+#[test]
+fn our_publication_is_mended_and_a_supplied_one_is_left_to_its_owner() {
+    let (ours, _run) = Rig::running(T);
+    let name = ours.slot();
+    assert_follows(
+        &ours,
+        &[
+            &format!("DROP PUBLICATION {name}; UPDATE t SET n = 0"),
+            &format!("ALTER PUBLICATION {name} SET (publish = 'insert'); UPDATE t SET n = 1"),
+            "UPDATE t SET n = 2",
+        ],
+    );
+
+    let sql = format!("{T} CREATE PUBLICATION theirs FOR TABLE t");
+    let theirs = Rig::new(
+        &sql,
+        "source: {publicationName: theirs}\ntables: [{name: t}]",
+    );
+    let _roles = theirs.start_roles();
+    theirs.sql("ALTER PUBLICATION theirs DROP TABLE t; UPDATE t SET n = 0");
+    assert!(
+        theirs
+            .await_problem("UnusablePublication")
+            .contains("ADD TABLE")
+    );
+    assert_eq!(theirs.sql("SELECT count(*) FROM pg_publication_rel"), "0");
+    theirs.sql("ALTER PUBLICATION theirs ADD TABLE t");
+    theirs.take_awaited_snapshot();
+    theirs.await_equal("t");
+}
+
+#[test]
+fn a_dropped_table_or_column_leaves_pods_their_last_state_and_says_why() {
+    for (sql, reason) in [
+        ("DROP TABLE t", "TableNotFound"),
+        ("ALTER TABLE t DROP n", "ColumnNotFound"),
+    ] {
+        let rig = Rig::new(
+            T,
+            "tables: [{name: t, columns: [id, n]}]\nlocalCopy: {startup: {relayTimeout: 200ms}}",
+        );
+        let _roles = rig.start_roles();
+        let last = query_rows(&mut rig.client(), "SELECT id, n FROM t");
+        rig.sql(sql);
+        rig.await_problem(reason);
+        assert_eq!(
+            rig.footprint(),
+            "0|0",
+            "a slot that nobody reads would only keep WAL"
+        );
+        let copy = rig.open("copy");
+        wait_until("the age to grow", DEADLINE, || {
+            copy.age() > Duration::from_secs(2)
+        });
+        let _new_pod = rig.sidecar("new");
+        ["copy", "new"]
+            .iter()
+            .for_each(|directory| rig.await_rows(directory, "t", &last));
+    }
+}
+
+#[test]
+fn a_table_that_loses_its_key_is_unpublished_so_that_its_updates_work() {
+    let rig = Rig::new(T, "tables: [{name: t}]");
+    let _roles = rig.start_roles();
+    rig.sql("ALTER TABLE t DROP CONSTRAINT t_pkey");
+    rig.await_problem("NoUsableKey");
+    rig.sql("UPDATE t SET n = 0");
+}
+
+#[test]
+fn a_changed_function_in_where_reaches_the_copy() {
+    let function = |bound| {
+        format!(
+            "CREATE OR REPLACE FUNCTION wanted(int) RETURNS bool IMMUTABLE RETURN $1 > {bound};"
+        )
+    };
+    let rig = Rig::new(
+        &format!("{T} {} ALTER TABLE t REPLICA IDENTITY FULL", function(5)),
+        "tables: [{name: t, where: wanted(n)}]",
+    );
+    let _run = rig.run();
+    rig.await_equal_to("copy", "t", "SELECT * FROM t WHERE n > 5");
+    rig.sql(&function(15));
+    rig.await_equal_to("copy", "t", "SELECT * FROM t WHERE n > 15");
+}

@@ -1,0 +1,16 @@
+//! The program against a real PostgreSQL, which is the oracle of every test.
+
+mod bank;
+mod chaos;
+mod connecting;
+mod ddl;
+mod drift;
+mod edits;
+mod position;
+mod reading;
+mod refusals;
+mod rig;
+mod rows;
+mod serving;
+mod types;
+mod with_debian;
