@@ -1,6 +1,7 @@
 //! Project tasks: demo, test, bench and codegen.
 
 mod demo;
+mod fuzz;
 mod lint;
 mod test;
 
@@ -32,6 +33,13 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Fuzz a decoder.
+    Fuzz {
+        /// The name of a file in fuzz/src/bin.
+        target: String,
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+    },
     /// Run benchmarks beside other stores, in the release profile.
     #[command(disable_help_flag = true)]
     Bench {
@@ -44,6 +52,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { release } => demo::run(release),
         Task::Test { args } => test::run(&args),
+        Task::Fuzz { target, seconds } => fuzz::run(&target, seconds),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
         Task::Codegen { check } => execute(

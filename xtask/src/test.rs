@@ -8,8 +8,8 @@ use tablecast_testbed::{Cluster, Minio, Postgres};
 use crate::{cargo, execute};
 
 const OLDEST_POSTGRES: u32 = 14;
-/// The module of every test that starts a cluster.
-const CLUSTER_TESTS: &str = "on_cluster::";
+/// The modules of the tests that start a cluster, or need Debian's packages as it does.
+const SKIP_WITHOUT_CLUSTER: [&str; 4] = ["--skip", "on_cluster::", "--skip", "with_debian::"];
 
 /// Runs the tests that `args` choose, or all of them.
 pub fn run(args: &[String]) -> Result<()> {
@@ -22,13 +22,16 @@ pub fn run(args: &[String]) -> Result<()> {
         Some(why) => ensure!(std::env::var("CI").as_deref() != Ok("true"), "{why:#}"),
     }
 
-    let mut tests = cargo_test();
-    tests.args(args);
-    if no_cluster.is_some() {
-        let separator = (!args.iter().any(|arg| arg == "--")).then_some("--");
-        tests.args(separator).args(["--skip", CLUSTER_TESTS]);
-    }
-    execute(&mut tests)?;
+    let tests = |args: &[String]| {
+        let mut tests = cargo_test();
+        tests.args(args);
+        if no_cluster.is_some() {
+            let separator = (!args.iter().any(|arg| arg == "--")).then_some("--");
+            tests.args(separator).args(SKIP_WITHOUT_CLUSTER);
+        }
+        tests
+    };
+    execute(&mut tests(args))?;
 
     if args.is_empty() {
         // Apart, because the peers turn on features that would compile kube and the AWS SDK again.
@@ -36,11 +39,7 @@ pub fn run(args: &[String]) -> Result<()> {
         Postgres::builder().version(OLDEST_POSTGRES).install()?;
         eprintln!("Running the database tests again on PostgreSQL {OLDEST_POSTGRES}");
         let version = OLDEST_POSTGRES.to_string();
-        execute(
-            cargo_test()
-                .args(["--test", "database"])
-                .env("TABLECAST_TEST_POSTGRES", version),
-        )?;
+        execute(tests(&["--test=database".into()]).env("TABLECAST_TEST_POSTGRES", version))?;
     }
     if let Some(why) = no_cluster {
         eprintln!("The cluster tests did not run: {why:#}");

@@ -42,10 +42,15 @@ fn every_view_balances_across_compactions_snapshots_and_kills() {
     let rig = Rig::new("", SPEC).with_minio(SPEC);
     output_of(rig.pg.command("pgbench").args(["--initialize", "--quiet"])).unwrap();
     let accounts = setting("TABLECAST_TEST_ROWS", 5000);
-    rig.sql(&format!("DELETE FROM pgbench_accounts WHERE aid > {accounts}"));
+    rig.sql(&format!(
+        "DELETE FROM pgbench_accounts WHERE aid > {accounts}"
+    ));
     fs::write(rig.path("transfer.sql"), TRANSFER).unwrap();
     let mut pgbench = rig.pg.command("pgbench");
-    pgbench.arg(format!("--define=accounts={accounts}")).arg("--file").arg(rig.path("transfer.sql"));
+    pgbench
+        .arg(format!("--define=accounts={accounts}"))
+        .arg("--file")
+        .arg(rig.path("transfer.sql"));
     let mut load = Process::spawn(
         "pgbench",
         pgbench.args(["--no-vacuum", "--client=4", "--rate=700", "--time=3000"]),

@@ -229,7 +229,10 @@ fn a_failover_slot_avoids_the_rebuild_where_the_server_has_them() {
         "--slot=standby",
         "--dbname=dbname=postgres",
     ];
-    let mut standby = rig.pg.backup(&options).setting("hot_standby_feedback", "on");
+    let mut standby = rig
+        .pg
+        .backup(&options)
+        .setting("hot_standby_feedback", "on");
     if syncs_slots {
         standby = standby.setting("sync_replication_slots", "on");
     }
