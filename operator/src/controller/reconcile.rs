@@ -39,14 +39,16 @@ struct Pace {
     provision: Duration,
 }
 
-const READY_PACE: Pace = Pace {
+const SETTLED_PACE: Pace = Pace {
     pass: Duration::from_secs(5),
     provision: Duration::from_secs(60),
 };
-const UNREADY_PACE: Pace = Pace {
+const EAGER_PACE: Pace = Pace {
     pass: Duration::from_secs(1),
     provision: Duration::from_secs(10),
 };
+/// A dataset that is not ready is watched closely for this long. One that stays so may rest.
+const EAGER_TIME: Duration = Duration::from_mins(2);
 const RELAY_PATIENCE: Duration = Duration::from_secs(5);
 const JOBS_KEPT: usize = 2;
 
@@ -94,11 +96,11 @@ pub async fn pass(
 }
 
 fn pace(status: &DatasetStatus) -> Pace {
-    let ready = status
-        .conditions
-        .iter()
-        .any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    if ready { READY_PACE } else { UNREADY_PACE }
+    let settled = status.conditions.iter().any(|condition| {
+        let waited = condition.last_transition_time.0 + EAGER_TIME < Timestamp::now();
+        condition.type_ == "Ready" && (condition.status == "True" || waited)
+    });
+    if settled { SETTLED_PACE } else { EAGER_PACE }
 }
 
 async fn observe(

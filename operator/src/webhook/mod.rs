@@ -12,7 +12,7 @@ use axum::{
     http::StatusCode,
     routing::{get, post},
 };
-use axum_server::Handle;
+use axum_server::{Handle, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
 use kube::{
     Client,
     api::DynamicObject,
@@ -65,8 +65,10 @@ impl Webhook {
             .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
             .with_state(Arc::new(self.injector));
         let handle = Handle::new();
-        let server =
-            axum_server::bind_rustls(self.address, self.identity.tls()).handle(handle.clone());
+        let acceptor = RustlsAcceptor::new(self.identity.tls()).acceptor(NoDelayAcceptor::new());
+        let server = axum_server::bind(self.address)
+            .acceptor(acceptor)
+            .handle(handle.clone());
         let upkeep = async {
             tokio::select! {
                 () = stop => {}
