@@ -1,8 +1,26 @@
 //! Timing rivals fairly on a machine that is never quite quiet.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
+use rustix::time::{ClockId, clock_gettime};
+
+/// What a race counts.
+#[derive(Clone, Copy)]
+pub enum Clock {
+    /// Elapsed time.
+    Wall,
+    /// The time that the calling thread runs, in the kernel too. Other programs disturb it less.
+    Thread,
+}
+
+impl Clock {
+    fn nanoseconds(self) -> i64 {
+        let now = clock_gettime(match self {
+            Self::Wall => ClockId::Monotonic,
+            Self::Thread => ClockId::ThreadCPUTime,
+        });
+        now.tv_sec * 1_000_000_000 + now.tv_nsec
+    }
+}
 
 /// Does one round's work, given the round's number, and returns a checksum of what it read.
 pub type Contender<'a> = &'a mut dyn FnMut(usize) -> Result<i64>;
@@ -10,6 +28,7 @@ pub type Contender<'a> = &'a mut dyn FnMut(usize) -> Result<i64>;
 /// Each contender's median nanoseconds per operation. They take turns, round by round, after one
 /// round to warm up, and must all read the same.
 pub fn race<const N: usize>(
+    clock: Clock,
     rounds: usize,
     operations: usize,
     mut contenders: [Contender<'_>; N],
@@ -18,10 +37,11 @@ pub fn race<const N: usize>(
     for round in 0..=rounds {
         let mut agreed = None;
         for (contender, times) in contenders.iter_mut().zip(&mut times) {
-            let start = Instant::now();
+            let start = clock.nanoseconds();
             let checksum = contender(round)?;
-            times
-                .extend((round > 0).then(|| start.elapsed().as_nanos() as f64 / operations as f64));
+            times.extend(
+                (round > 0).then(|| (clock.nanoseconds() - start) as f64 / operations as f64),
+            );
             ensure!(
                 *agreed.get_or_insert(checksum) == checksum,
                 "the contenders read different values"

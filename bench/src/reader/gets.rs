@@ -8,7 +8,7 @@ use tablecast::Dataset;
 use super::Stores;
 use super::data::{Keys, random_keys};
 use super::peers::Lmdb;
-use crate::measure::race;
+use crate::measure::{Clock, race};
 use crate::report::{self, peer};
 
 pub const CHANGES_A_SECOND: u64 = 3000;
@@ -76,6 +76,7 @@ fn compare<K: Keys, const CHAINED: bool>(
         })
     };
     race(
+        Clock::Thread,
         stores.rounds(),
         GETS,
         [&mut ours, &mut in_lmdb, &mut in_hash_map],
@@ -160,6 +161,7 @@ pub fn view<K: Keys>(stores: &Stores<K>) -> Result<()> {
                 })
             };
             let [one, two] = race(
+                Clock::Wall,
                 stores.rounds(),
                 VIEWS,
                 [&mut |_| on_threads(1), &mut |_| on_threads(2)],

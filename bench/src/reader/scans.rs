@@ -9,7 +9,7 @@ use super::Stores;
 use super::data::{self, GROUP, Keys, Product};
 use super::gets::CHANGES_A_SECOND;
 use super::peers::{self, Lmdb};
-use crate::measure::race;
+use crate::measure::{Clock, race};
 use crate::report::{self, peer};
 
 #[inline(always)]
@@ -55,7 +55,12 @@ pub fn prefix<K: Keys>(stores: &Stores<K>) -> Result<()> {
                 };
                 groups(round).map(scan).sum()
             };
-            let [ours, lmdb] = race(stores.rounds(), SCANS, [&mut ours, &mut in_lmdb])?;
+            let [ours, lmdb] = race(
+                Clock::Thread,
+                stores.rounds(),
+                SCANS,
+                [&mut ours, &mut in_lmdb],
+            )?;
             report::row(
                 "200 rows by prefix",
                 "ns",
@@ -132,5 +137,10 @@ fn compare<V: Key + ToSql>(
         }
         Ok(total)
     };
-    race(rounds, values[0].len(), [&mut ours, &mut in_sqlite])
+    race(
+        Clock::Thread,
+        rounds,
+        values[0].len(),
+        [&mut ours, &mut in_sqlite],
+    )
 }

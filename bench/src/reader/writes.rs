@@ -11,7 +11,7 @@ use super::Stores;
 use super::data::{Keys, Product, random_keys};
 use super::gets::REQUEST;
 use super::peers::{self, Lmdb};
-use crate::measure::{quantile, race};
+use crate::measure::{Clock, quantile, race};
 use crate::report::{self, peer};
 
 /// The updates in one transaction.
@@ -56,7 +56,12 @@ pub fn apply<K: Keys>(stores: &Stores<K>) -> Result<()> {
         }
         Ok(0)
     };
-    let [ours, lmdb] = race(stores.rounds(), count, [&mut in_ours, &mut in_lmdb])?;
+    let [ours, lmdb] = race(
+        Clock::Thread,
+        stores.rounds(),
+        count,
+        [&mut in_ours, &mut in_lmdb],
+    )?;
     report::row(
         "a random update",
         "ns",

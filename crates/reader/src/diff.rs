@@ -155,7 +155,9 @@ impl<'a> Merge<'a> {
 fn compare_keys(table: Table<'_>, left: Row<'_>, right: Row<'_>) -> Checked<Ordering> {
     let positions = left.format.map.key.iter().zip(&right.format.map.key);
     for (column, (in_left, in_right)) in table.map.info.key.iter().zip(positions) {
-        let order = column.compare(left.read(*in_left)?, right.read(*in_right)?);
+        let order = column
+            .ty
+            .compare(left.read(*in_left)?, right.read(*in_right)?);
         if order.is_ne() {
             return Ok(order);
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeBounds;
 
-use crate::format::map::{Lookup, Map};
+use crate::format::map::Map;
 use crate::format::{Checked, Damaged};
 use crate::key::{self, Key};
 use crate::{Cell, Result, Row, Rows, Table};
@@ -97,20 +97,26 @@ impl<'a> IndexRows<'a> {
         if self.keys.is_empty() {
             return Ok(());
         }
-        self.batch = Map::BATCH.min(self.batch * 4);
-        let map = self.table.map;
-        let keys = self.keys.chunks(map.info.key.len());
-        let mut lookups = [None; Map::BATCH];
-        for (key, lookup) in keys.clone().zip(&mut lookups) {
-            *lookup = map.start(key)?;
+        self.batch = (self.batch * 8).min(256);
+        let (map, view) = (self.table.map, self.table.stamp);
+        let width = map.info.key.len();
+        let count = self.keys.len() / width;
+        self.ready.reserve(count);
+        if count == 1 {
+            self.ready.extend(map.get(&self.keys[..], view)?);
+        } else {
+            map.get_many(
+                count,
+                |at| &self.keys[at * width..][..width],
+                view,
+                |row| self.ready.extend(row),
+            )?;
         }
-        Lookup::prefetch(&lookups[..keys.len()]);
-        for (key, lookup) in keys.zip(&lookups) {
-            self.ready.push_back(
-                Lookup::finish(*lookup, &map.info, key, self.table.stamp)?.ok_or(Damaged)?,
-            );
+        if self.ready.len() == count {
+            Ok(())
+        } else {
+            Err(Damaged)
         }
-        Ok(())
     }
 
     fn look_back(&mut self) -> Checked<Option<Row<'a>>> {
@@ -121,7 +127,7 @@ impl<'a> IndexRows<'a> {
         self.push_key(entry.map_err(|_| Damaged)?)?;
         self.table
             .map
-            .get(&self.keys, self.table.stamp)?
+            .get(&self.keys[..], self.table.stamp)?
             .ok_or(Damaged)
             .map(Some)
     }

@@ -6,9 +6,10 @@ use crate::format::catalog::{KeyColumn, MapInfo};
 use crate::format::map::Map;
 use crate::format::order::{Cut, Side};
 use crate::format::publication::Stamp;
+use crate::format::sought::{Plain, Sought, for_key_tuples};
 use crate::format::{Checked, Damaged};
 use crate::model::{Cell, ColumnType, Kind};
-use crate::{Date, Decimal, Error, ErrorKind, Result, Rows, Time, Timestamp};
+use crate::{Date, Decimal, Error, ErrorKind, Result, Rows, Time, Timestamp, Value};
 
 /// A value for one column of a key.
 ///
@@ -18,6 +19,13 @@ use crate::{Date, Decimal, Error, ErrorKind, Result, Rows, Time, Timestamp};
 pub trait KeyPart {
     /// This value as a cell of a column of type `ty`, if it suits one.
     fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>>;
+
+    /// The same value, if it needs no conversion and the column sorts plainly.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn plain_part(&self, _: ColumnType) -> Option<impl Plain> {
+        None::<i64>
+    }
 }
 
 /// A key, or its leading columns: one [`KeyPart`], a tuple of up to eight, or a slice or `Vec` of them.
@@ -29,6 +37,13 @@ pub trait Key {
         columns: &[KeyColumn],
         action: impl FnOnce(&[Cell<'_>]) -> R,
     ) -> Result<R, usize>;
+
+    /// The key in the form that is quickest to look up, if it is whole and has one.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn plain(&self, _: &[KeyColumn]) -> Option<impl Sought> {
+        None::<(i64,)>
+    }
 }
 
 #[inline(always)]
@@ -44,46 +59,58 @@ fn part<'a, P: KeyPart + ?Sized>(
     }
 }
 
-/// Implements both traits for a type, given how it becomes a cell.
+/// Implements both traits for a type, given its plain form and its cell where it has none.
 macro_rules! key_parts {
-    ($($($name:ty),+ => |$value:ident, $ty:ident, $scratch:pat_param| $cell:expr;)*) => {$($(
+    ($($($name:ty),+ => |$value:ident, $ty:ident, $scratch:pat_param| $wrap:ident($plain:expr) else $cell:expr;)*) => {$($(
         impl KeyPart for $name {
-            #[inline(always)]
+            #[inline]
             fn to_cell<'a>(&'a self, $ty: ColumnType, $scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
                 let $value = self;
-                $cell
+                $plain.map(Cell::$wrap).or_else(|| $cell)
+            }
+
+            #[inline(always)]
+            fn plain_part(&self, $ty: ColumnType) -> Option<impl Plain> {
+                let $value = self;
+                $plain
             }
         }
 
         impl Key for $name {
-            #[inline(always)]
+            #[inline]
             fn with_cells<R>(&self, columns: &[KeyColumn], action: impl FnOnce(&[Cell<'_>]) -> R) -> Result<R, usize> {
-                Ok(action(&[part(self, columns, 0, &mut Vec::new())?]))
+                (self,).with_cells(columns, action)
+            }
+
+            #[inline(always)]
+            fn plain(&self, columns: &[KeyColumn]) -> Option<impl Sought> {
+                let [column] = columns else { return None };
+                Some((self.plain_part(column.ty)?,))
             }
         }
     )+)*};
 }
 
 key_parts! {
-    i16, i32, i64, u16, u32, u64, usize => |value, ty, scratch| match ty {
-        ColumnType { kind: Kind::Int2 | Kind::Int4 | Kind::Int8 | Kind::Oid, array: false } => {
-            (*value as i128).try_into().ok().map(Cell::Int)
-        }
-        _ => number(*value, ty, scratch),
-    };
-    f32, f64, Decimal => |value, ty, scratch| number(*value, ty, scratch);
-    bool => |value, ty, _| (ty == Kind::Bool.into()).then_some(Cell::Int((*value).into()));
-    Date => |value, ty, _| (ty == Kind::Date.into()).then_some(Cell::Int(value.days.into()));
-    Time => |value, ty, _| (ty == Kind::Time.into()).then_some(Cell::Int(value.micros));
-    Timestamp => |value, ty, _| <Timestamp as crate::Value>::suits(ty).then_some(Cell::Int(value.micros));
-    str, String => |value, ty, scratch| match ty {
-        ColumnType { kind: Kind::Text, array: false } => Some(Cell::Bytes(value.as_bytes())),
-        _ => literal(value, ty, scratch),
-    };
-    [u8], Vec<u8>, [u8; 16] => |value, ty, _| {
-        Some(Cell::Bytes(value)).filter(|_| ty == Kind::Bytea.into() || (ty == Kind::Uuid.into() && value.len() == 16))
-    };
-    Cell<'_> => |value, ty, _| Some(*value).filter(|cell| ty.admits(*cell));
+    i16, i32, i64, u16, u32, u64, usize => |value, ty, scratch|
+        Int((*value as i128).try_into().ok().filter(|_: &i64| <i64 as Value>::suits(ty))) else number(value, ty, scratch);
+    f32, f64, Decimal => |value, ty, scratch| Int({ let _ = (value, ty); None::<i64> }) else number(value, ty, scratch);
+    bool => |value, ty, _| Int(bool::suits(ty).then_some(i64::from(*value))) else None;
+    Date => |value, ty, _| Int(Date::suits(ty).then_some(i64::from(value.days))) else None;
+    Time => |value, ty, _| Int(Time::suits(ty).then_some(value.micros)) else None;
+    Timestamp => |value, ty, _| Int(Timestamp::suits(ty).then_some(value.micros)) else None;
+    str, String => |value, ty, scratch|
+        Bytes(is(ty, Kind::Text).then_some(value.as_bytes())) else literal(value, ty, scratch);
+    [u8], Vec<u8>, [u8; 16] => |value, ty, _|
+        Bytes(((is(ty, Kind::Uuid) && value.len() == 16) || is(ty, Kind::Bytea)).then_some(AsRef::<[u8]>::as_ref(value))) else None;
+    Cell<'_> => |value, ty, _|
+        Int(if let (Cell::Int(value), true) = (value, <i64 as Value>::suits(ty)) { Some(*value) } else { None })
+        else ty.admits(*value).then_some(*value);
+}
+
+#[inline(always)]
+fn is(ty: ColumnType, kind: Kind) -> bool {
+    !ty.array && std::mem::discriminant(&ty.kind) == std::mem::discriminant(&kind)
 }
 
 /// A number for a column of another numeric type, by way of its text.
@@ -133,6 +160,11 @@ impl<P: KeyPart + ?Sized> KeyPart for &P {
     fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
         P::to_cell(self, ty, scratch)
     }
+
+    #[inline(always)]
+    fn plain_part(&self, ty: ColumnType) -> Option<impl Plain> {
+        P::plain_part(self, ty)
+    }
 }
 
 impl<P: KeyPart> KeyPart for Option<P> {
@@ -151,6 +183,11 @@ impl<K: Key + ?Sized> Key for &K {
         action: impl FnOnce(&[Cell<'_>]) -> R,
     ) -> Result<R, usize> {
         K::with_cells(self, columns, action)
+    }
+
+    #[inline(always)]
+    fn plain(&self, columns: &[KeyColumn]) -> Option<impl Sought> {
+        K::plain(self, columns)
     }
 }
 
@@ -194,27 +231,25 @@ impl<P: KeyPart> Key for Vec<P> {
     }
 }
 
-macro_rules! tuple_keys {
-    ($(($($position:tt $name:ident),+))*) => {$(
+macro_rules! tuple_key {
+    ($($position:tt $name:ident),+) => {
         impl<$($name: KeyPart),+> Key for ($($name,)+) {
-            #[inline(always)]
+            #[inline]
             fn with_cells<R>(&self, columns: &[KeyColumn], action: impl FnOnce(&[Cell<'_>]) -> R) -> Result<R, usize> {
                 Ok(action(&[$(part(&self.$position, columns, $position, &mut Vec::new())?),+]))
             }
-        }
-    )*};
-}
 
-tuple_keys! {
-    (0 A)
-    (0 A, 1 B)
-    (0 A, 1 B, 2 C)
-    (0 A, 1 B, 2 C, 3 D)
-    (0 A, 1 B, 2 C, 3 D, 4 E)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
+            #[inline(always)]
+            fn plain(&self, columns: &[KeyColumn]) -> Option<impl Sought> {
+                if columns.len() != [$($position),+].len() {
+                    return None;
+                }
+                Some(($(self.$position.plain_part(columns[$position].ty)?,)+))
+            }
+        }
+    };
 }
+for_key_tuples!(tuple_key);
 
 #[cold]
 fn bad_key(info: &MapInfo, problem: std::fmt::Arguments<'_>) -> Error {
@@ -251,23 +286,19 @@ fn unsuited(info: &MapInfo, position: usize) -> Error {
 }
 
 /// Calls `action` with the cells of a key that must give every column.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn whole<R>(
     info: &MapInfo,
-    key: &impl Key,
+    key: impl Key,
     action: impl FnOnce(&[Cell<'_>]) -> Checked<R>,
 ) -> Result<R> {
-    match key.with_cells(
-        &info.key,
-        #[inline(always)]
-        |cells| {
-            if cells.len() == info.key.len() {
-                Some(action(cells))
-            } else {
-                None
-            }
-        },
-    ) {
+    match key.with_cells(&info.key, |cells| {
+        if cells.len() == info.key.len() {
+            Some(action(cells))
+        } else {
+            None
+        }
+    }) {
         Ok(Some(Ok(result))) => Ok(result),
         Ok(Some(Err(Damaged))) => Err(info.damaged()),
         Ok(None) => Err(bad_key(info, format_args!("the key has too few parts"))),

@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::format::catalog::TableInfo;
-use crate::format::fields::RowFormat;
+use crate::format::fields::{Field, RowFormat};
 use crate::format::{Checked, Damaged};
 use crate::model::{Cell, ColumnType, TableName, TableSchema};
+use crate::value::Form;
 use crate::{Error, ErrorKind, Result, Value};
 
 /// A row of a [`View`](crate::View). It points into the volume; nothing is decoded until asked for.
@@ -120,6 +121,13 @@ impl<'a> Row<'a> {
             .cell(self.bytes)
     }
 
+    /// Where the cell at a position is, and the bytes that hold it.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn field(&self, position: usize) -> (&'a Field, &'a [u8]) {
+        (&self.format.fields[position].0, self.bytes)
+    }
+
     /// The value of a column.
     #[inline(always)]
     pub fn get<T: Value>(&self, column: &Column<T>) -> Result<T::Output<'a>> {
@@ -149,9 +157,35 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub(crate) fn convert<T: Value>(&self, position: usize) -> Result<T::Output<'a>> {
         let (field, ty) = &self.format.fields[position];
-        match field.cell(self.bytes).map(|cell| T::from_cell(cell, *ty)) {
+        let value = match (field.is_ordinary(self.bytes), T::FORM) {
+            (Ok(true), Form::Int) => field
+                .value
+                .read(self.bytes)
+                .ok()
+                .and_then(|value| T::from_cell(Cell::Int(value), *ty)),
+            (Ok(true), Form::Bytes) => field
+                .bytes(self.bytes)
+                .ok()
+                .and_then(|bytes| T::from_cell(Cell::Bytes(bytes), *ty)),
+            _ => None,
+        };
+        value.map_or_else(
+            || Self::convert_any::<T>(self.bytes, self.format, position),
+            Ok,
+        )
+    }
+
+    /// Takes the row in pieces, which keeps the caller's copy of it in registers.
+    #[inline(never)]
+    fn convert_any<T: Value>(
+        bytes: &'a [u8],
+        format: &'a RowFormat,
+        position: usize,
+    ) -> Result<T::Output<'a>> {
+        let (field, ty) = &format.fields[position];
+        match field.cell(bytes).map(|cell| T::from_cell(cell, *ty)) {
             Ok(Some(value)) => Ok(value),
-            _ => Err(self.unreadable(position)),
+            _ => Err(Self { bytes, format }.unreadable(position)),
         }
     }
 

@@ -4,11 +4,11 @@ use std::ops::RangeBounds;
 
 use crate::format::Damaged;
 use crate::format::layout::Layout;
-use crate::format::map::{Lookup, Map};
+use crate::format::map::Map;
 use crate::format::overlay::Counter;
 use crate::format::publication::{Stamp, Word};
 use crate::key::{self, Key};
-use crate::model::{TableName, TableSchema};
+use crate::model::{TableName, TableSchema, row};
 use crate::{Column, Error, Index, Result, Row, Rows, Value};
 
 /// A table in a [`View`](crate::View). Rows borrow from the view, not from this.
@@ -88,13 +88,13 @@ impl<'a> Table<'a> {
     /// The row with this key.
     #[inline(always)]
     pub fn get(&self, key: impl Key) -> Result<Option<Row<'a>>> {
-        let map = self.map;
-        key::whole(
-            &map.info,
-            &key,
-            #[inline(always)]
-            |key| map.get(key, self.stamp),
-        )
+        if let Some(key) = key.plain(&self.map.info.key) {
+            return self
+                .map
+                .get(key, self.stamp)
+                .map_err(|Damaged| self.map.info.damaged());
+        }
+        key::whole(&self.map.info, key, |key| self.map.get(key, self.stamp))
     }
 
     /// The row for each of `keys`, in their order. Several times faster than a loop over
@@ -102,26 +102,28 @@ impl<'a> Table<'a> {
     pub fn get_many<K: Key>(&self, keys: &[K]) -> Result<Vec<Option<Row<'a>>>> {
         let info = &self.map.info;
         let mut rows = Vec::with_capacity(keys.len());
-        let mut lookups = [None; Map::BATCH];
-        for keys in keys.chunks(Map::BATCH) {
-            for (key, lookup) in keys.iter().zip(&mut lookups) {
-                *lookup = key::whole(
-                    info,
-                    key,
-                    #[inline(always)]
-                    |key| self.map.start(key),
-                )?;
+        if keys.iter().all(|key| key.plain(&info.key).is_some()) {
+            let key = |at: usize| keys[at].plain(&info.key).expect("all keys are plain");
+            self.map
+                .get_many(keys.len(), key, self.stamp, |row| rows.push(row))
+        } else {
+            let mut encoded = Vec::new();
+            for key in keys {
+                key::whole(info, key, |key| {
+                    key.iter().for_each(|cell| row::push(&mut encoded, *cell));
+                    Ok(())
+                })?;
             }
-            Lookup::prefetch(&lookups[..keys.len()]);
-            for (key, lookup) in keys.iter().zip(&lookups) {
-                rows.push(key::whole(
-                    info,
-                    key,
-                    #[inline(always)]
-                    |key| Lookup::finish(*lookup, info, key, self.stamp),
-                )?);
-            }
+            let (cells, width): (Vec<_>, _) =
+                (row::cells(&encoded).flatten().collect(), info.key.len());
+            self.map.get_many(
+                keys.len(),
+                |at| &cells[at * width..][..width],
+                self.stamp,
+                |row| rows.push(row),
+            )
         }
+        .map_err(|Damaged| info.damaged())?;
         Ok(rows)
     }
 

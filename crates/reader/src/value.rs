@@ -27,11 +27,23 @@ pub trait Value {
     /// The type itself, borrowing from the view where it borrows.
     type Output<'a>;
 
+    /// The form of the cells that it reads, where that is always the same.
+    #[doc(hidden)]
+    const FORM: Form = Form::Either;
+
     /// Whether a column of this type can be read.
     fn suits(ty: ColumnType) -> bool;
 
     /// Converts a cell of a column that suits.
     fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self::Output<'_>>;
+}
+
+/// See [`Value::FORM`].
+#[doc(hidden)]
+pub enum Form {
+    Int,
+    Bytes,
+    Either,
 }
 
 /// A decimal number: `unscaled` × 10^-`scale`. Equal only at the same scale.
@@ -117,6 +129,7 @@ macro_rules! int_values {
     ($($name:ty: $exact:pat $(, $narrower:pat)? => |$value:ident, $ty:pat_param| $convert:expr;)*) => {$(
         impl Value for $name {
             type Output<'a> = Self;
+            const FORM: Form = Form::Int;
 
             #[inline]
             fn suits(ty: ColumnType) -> bool {
@@ -137,6 +150,7 @@ macro_rules! slice_value {
     ($name:ty: $kind:pat) => {
         impl Value for &[$name] {
             type Output<'a> = &'a [$name];
+            const FORM: Form = Form::Bytes;
 
             fn suits(ty: ColumnType) -> bool {
                 ty.array && matches!(ty.kind, $kind)
@@ -201,6 +215,7 @@ impl Value for Decimal {
 
 impl Value for [u8; 16] {
     type Output<'a> = Self;
+    const FORM: Form = Form::Bytes;
 
     fn suits(ty: ColumnType) -> bool {
         ty == Kind::Uuid.into()
@@ -214,6 +229,7 @@ impl Value for [u8; 16] {
 
 impl Value for &[u8] {
     type Output<'a> = &'a [u8];
+    const FORM: Form = Form::Bytes;
 
     fn suits(ty: ColumnType) -> bool {
         !ty.array && ty.kind.width().is_none()
@@ -227,6 +243,7 @@ impl Value for &[u8] {
 
 impl Value for &str {
     type Output<'a> = &'a str;
+    const FORM: Form = Form::Bytes;
 
     fn suits(ty: ColumnType) -> bool {
         !ty.array && ty.kind.is_text()
@@ -268,6 +285,7 @@ impl Value for Cell<'_> {
 
 impl<T: Value> Value for Option<T> {
     type Output<'a> = Option<T::Output<'a>>;
+    const FORM: Form = T::FORM;
 
     fn suits(ty: ColumnType) -> bool {
         T::suits(ty)

@@ -44,7 +44,7 @@ impl View {
                 // A base's checksum covers its hash index, so only an overlay's rows need looking up.
                 let found = position > 0
                     || !std::ptr::eq(row.format, &*map.info.wide)
-                    || map.get(&key, self.stamp).is_ok_and(|found| {
+                    || map.get(&key[..], self.stamp).is_ok_and(|found| {
                         found.is_some_and(|found| std::ptr::eq(found.bytes, row.bytes))
                     });
                 if !in_order || !found {

@@ -13,7 +13,8 @@ use tablecast::format::hash::Bucket;
 use tablecast::format::mapping::{Access, HUGE_PAGE, Region};
 use tablecast::format::order::Heads;
 use tablecast::format::shard::Shard;
-use tablecast::model::{Cell, Columns};
+use tablecast::format::sought::Plain;
+use tablecast::model::{Cell, Columns, Values};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -105,14 +106,16 @@ fn write_one(
     let at = header.sections();
     let size = at.checksum + 8;
     let (owned, file) = files.create(FileName::Base(header.id), size, size)?;
+    request_huge_pages(&file, size).map_err(|error| owned.failure(error))?;
+    owned.allocate(size, size)?;
     let write = || {
-        let mut sink = Sink::new(&file, size)?;
+        let mut sink = Sink::new(&file, size);
         sink.put(0, &start)?;
         sink.put(at.buckets, buckets.as_bytes())?;
         sink.put(
             at.mark_heads,
             marked
-                .map(|cell| heads.of(first_key, cell))
+                .map(|cell| heads.of(first_key, &cell))
                 .collect::<Vec<_>>()
                 .as_bytes(),
         )?;
@@ -145,8 +148,9 @@ fn write_one(
         overlay: None,
     };
     Ok((
-        shard,
+        shard.clone(),
         ShardFiles {
+            mapped: Arc::new(shard),
             base: Arc::new(owned),
             overlay: None,
         },
@@ -176,16 +180,32 @@ fn hash_index(
     offsets: &[u32],
 ) -> Vec<Bucket> {
     let mut buckets = vec![Bucket::new_zeroed(); rows.len().div_ceil(Bucket::LOAD)];
+    let keys: Vec<_> = info
+        .key
+        .iter()
+        .map(|key| (key, &columns.columns[key.column]))
+        .map(|(key, column)| (key, column, key.plain && !column.has_exceptions()))
+        .collect();
     for (first, offsets) in rows
         .clone()
         .step_by(BLOCK)
         .zip(offsets[..rows.len()].chunks(BLOCK))
     {
-        let mut hashes = [info.seed; BLOCK];
-        for key in &info.key {
-            let column = &columns.columns[key.column];
-            for (row, hash) in (first..).zip(&mut hashes[..offsets.len()]) {
-                *hash = key.hash(*hash, column.cell(row));
+        let hashes = &mut [info.seed; BLOCK][..offsets.len()];
+        for &(key, column, plain) in &keys {
+            match &column.values {
+                Values::Int(values) if plain => hashes
+                    .iter_mut()
+                    .zip(&values[first..])
+                    .for_each(|(hash, value)| *hash = value.hash(*hash)),
+                Values::Bytes { spans, data } if plain => hashes
+                    .iter_mut()
+                    .zip(&spans[first..])
+                    .for_each(|(hash, span)| *hash = span.of(data).hash(*hash)),
+                _ => hashes
+                    .iter_mut()
+                    .zip(first..)
+                    .for_each(|(hash, row)| *hash = key.hash(*hash, &column.cell(row))),
             }
         }
         hashes
@@ -217,7 +237,7 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
     for (row, start) in (first..).zip(starts()).filter(|_| !inline.is_empty()) {
         // The last row's copies may have spilled over this one's numbers.
         block[start..start + STRIDE].fill(0);
-        let mut end = start + plan.packed;
+        let (mut end, block) = (start + plan.packed, &mut block[..]);
         for column in &inline {
             let span = column.spans[row];
             match column.data[span.start as usize..].first_chunk::<STRIDE>() {
@@ -231,13 +251,14 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
     }
     let mut ends = [plan.packed as u32; BLOCK];
     for column in inline {
+        let (field, block) = (column.field, &mut block[..]);
         for ((start, end), span) in starts().zip(&mut ends).zip(&column.spans[first..]) {
             *end += span.len;
-            column.field.value.write(&mut block[start..], (*end).into());
+            field.value.write(&mut block[start..], (*end).into());
         }
     }
     for column in &plan.columns {
-        let field = column.field;
+        let (field, block) = (column.field, &mut block[..]);
         for (start, flags) in starts().zip(column.flags.get(first..).unwrap_or_default()) {
             field.flags.write(&mut block[start..], (*flags).into());
         }
@@ -254,6 +275,19 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
     &block[..size]
 }
 
+/// tmpfs collapses a range into a huge page on request, if any of it exists. While the file is
+/// nearly empty, that copies nothing.
+fn request_huge_pages(file: &File, size: usize) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if size >= HUGE_PAGE && rustix::fs::fstatfs(file)?.f_type == 0x0102_1994 {
+        (0..size)
+            .step_by(HUGE_PAGE)
+            .try_for_each(|at| file.write_all_at(&[0], at as u64))?;
+        Region::map(file, Access::Write)?.collapse();
+    }
+    Ok(())
+}
+
 /// Writes a file front to back, a huge page at a time, because the page cache of a disk grants huge
 /// pages only to writes that cover them.
 struct Sink<'f> {
@@ -264,22 +298,13 @@ struct Sink<'f> {
 }
 
 impl<'f> Sink<'f> {
-    fn new(file: &'f File, size: usize) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        if size >= HUGE_PAGE && rustix::fs::fstatfs(file)?.f_type == 0x0102_1994 {
-            // tmpfs instead collapses a range on request, if any of it exists. While it is nearly
-            // empty, that copies nothing.
-            (0..size)
-                .step_by(HUGE_PAGE)
-                .try_for_each(|at| file.write_all_at(&[0], at as u64))?;
-            Region::map(file, Access::Write)?.collapse();
-        }
-        Ok(Self {
+    fn new(file: &'f File, size: usize) -> Self {
+        Self {
             file,
             buffer: Vec::with_capacity(size.min(HUGE_PAGE) + 8),
             flushed: 0,
             checksum: Xxh3Default::new(),
-        })
+        }
     }
 
     /// Writes `bytes` at `position`, after zeros for the little that was skipped.

@@ -4,18 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
 use tablecast::format::catalog::MapInfo;
 use tablecast::format::layout::Totals;
 use tablecast::format::map::Map;
 use tablecast::format::order::Cut;
 use tablecast::format::publication::Stamp;
 use tablecast::format::shard::Shard;
+use tablecast::format::sought::Sought;
 use tablecast::model::{Cell, ColumnType, Columns, Digest, row};
 
 use crate::files::Files;
 use crate::overlay::{self, Append};
 use crate::state::State;
 use crate::{Error, Mismatch, Result, base, compact};
+
+type Cells<'a> = SmallVec<[Cell<'a>; 8]>;
 
 /// The working state, and how it differs from the published one.
 #[derive(Debug)]
@@ -75,7 +79,10 @@ impl Working {
 
     pub(crate) fn insert(&mut self, table: usize, row: &[u8]) -> Result<()> {
         let (_, info) = self.own_map(table)?;
-        let new = decode(info, row, info.schema.types.iter().copied(), |_| None)?;
+        let mut new = Cells::new();
+        if decode(info, row, info.schema.types.iter().copied(), &mut new)? {
+            return Err(Mismatch::BadCells.of(info));
+        }
         self.replace_row(table, None, Some(&new))
     }
 
@@ -86,33 +93,46 @@ impl Working {
         row: &[u8],
     ) -> Result<()> {
         let (map, info) = self.own_map(table)?;
-        let key = match old_key {
-            Some(key) => decode_key(info, key)?,
-            None => {
-                let cells = row::fields(row)
-                    .take(info.key.iter().map(|key| key.column + 1).max().unwrap_or(0));
-                let cells: Vec<_> = cells.map(|cell| cell.ok().flatten()).collect();
-                let key = info
-                    .key
-                    .iter()
-                    .map(|key| cells.get(key.column).copied().flatten());
-                key.collect::<Option<_>>()
-                    .ok_or_else(|| Mismatch::BadCells.of(info))?
-            }
+        let mut new = Cells::new();
+        let mut key = Cells::new();
+        let has_unchanged = decode(info, row, info.schema.types.iter().copied(), &mut new)?;
+        let unchanged = || {
+            row::fields(row)
+                .enumerate()
+                .filter(|(_, field)| *field == Ok(None))
+                .map(|(column, _)| column)
         };
+        match old_key {
+            Some(old_key) => decode_key(info, old_key, &mut key)?,
+            None if has_unchanged
+                && unchanged().any(|column| info.schema.key.contains(&column)) =>
+            {
+                return Err(Mismatch::BadCells.of(info));
+            }
+            None => key.extend(info.key.iter().map(|key| new[key.column])),
+        }
         let shard = self.shard_for(map, &key)?;
-        let old = existing(info, &shard, &key)?;
-        let new = decode(info, row, info.schema.types.iter().copied(), |column| {
-            Some(old[column])
-        })?;
+        let mut old = Cells::new();
+        read_existing(info, &shard, &key, &mut old)?;
+        if has_unchanged {
+            let mut filled = old.clone();
+            let sent = row::fields(row).map(|field| field.ok().flatten());
+            filled
+                .iter_mut()
+                .zip(sent)
+                .for_each(|(cell, sent)| *cell = sent.unwrap_or(*cell));
+            return self.replace_row(table, Some(&old), Some(&filled));
+        }
         self.replace_row(table, Some(&old), Some(&new))
     }
 
     pub(crate) fn delete(&mut self, table: usize, key: &[u8]) -> Result<()> {
         let (map, info) = self.own_map(table)?;
-        let key = decode_key(info, key)?;
-        let shard = self.shard_for(map, &key)?;
-        let old = existing(info, &shard, &key)?;
+        let mut cells = Cells::new();
+        decode_key(info, key, &mut cells)?;
+        let shard = self.shard_for(map, &cells)?;
+        let mut old = Cells::new();
+        read_existing(info, &shard, &cells, &mut old)?;
         self.replace_row(table, Some(&old), None)
     }
 
@@ -128,14 +148,23 @@ impl Working {
     }
 
     /// A clone, which keeps the old row mapped through any compaction that the change sets off.
-    fn shard_for(&self, map: usize, key: &[Cell<'_>]) -> Result<Shard> {
-        let map = &self.state.maps[map];
-        let shard = map
-            .shards
-            .get(map.route(&Cut::after(key))?)
-            .ok_or_else(|| Mismatch::MissingKey.of(&map.info))?;
-        shard.base.prefetch_bucket(map.info.hash(key));
-        Ok(shard.clone())
+    fn shard_for(&self, number: usize, key: &[Cell<'_>]) -> Result<Arc<Shard>> {
+        let map = &self.state.maps[number];
+        let files = self.state.files[number].get(map.shard_of(key)?);
+        let shard = files
+            .ok_or_else(|| Mismatch::MissingKey.of(&map.info))?
+            .mapped
+            .clone();
+        if let Some((offset, overlay)) = shard
+            .base
+            .guess(key.hash(&map.info))
+            .zip(shard.overlay.as_ref())
+        {
+            shard.base.prefetch_rows(offset, 64);
+            overlay.prefetch_filter(offset);
+            overlay.prefetch_slot(offset);
+        }
+        Ok(shard)
     }
 
     fn set_totals(&mut self, table: usize, totals: Totals) {
@@ -178,16 +207,18 @@ impl Working {
                     .key
                     .iter()
                     .zip(key_cells(old).zip(key_cells(new)))
-                    .all(|(key, (old, new))| key.compare(old, new).is_eq()),
+                    .all(|(key, (old, new))| key.ty.compare(old, new).is_eq()),
                 None => false,
             };
-            let old_key: Option<Vec<_>> =
+            let old_key: Option<Cells<'_>> =
                 old.filter(|_| !stays).map(|row| key_cells(row).collect());
-            let new_key: Option<Vec<_>> = new.map(|row| key_cells(row).collect());
+            let new_key: Option<Cells<'_>> = new.map(|row| key_cells(row).collect());
             if let Some(key) = &new_key
                 && !stays
                 && !is_index
-                && self.state.maps[map].get(key, Stamp::WORKING)?.is_some()
+                && self.state.maps[map]
+                    .get(&key[..], Stamp::WORKING)?
+                    .is_some()
             {
                 return Err(Mismatch::DuplicateKey.of(info));
             }
@@ -217,7 +248,7 @@ impl Working {
         }
         loop {
             let map = &self.state.maps[number];
-            let at = map.route(&Cut::after(key))?;
+            let at = map.shard_of(key)?;
             if let Some(Shard {
                 base,
                 overlay: Some(overlay),
@@ -231,7 +262,7 @@ impl Working {
                     stamp: self.stamp,
                     row: &self.bytes,
                 };
-                let hash = map.info.hash(key);
+                let hash = key.hash(&map.info);
                 let offset = if map.info.schema.index.is_none() {
                     base.find(&map.info, key, hash)?
                         .map(|(offset, _)| offset)
@@ -272,7 +303,9 @@ impl Working {
                 let (created, file) =
                     overlay::create(&self.files, info, base, self.bytes.len(), &mut self.rng)?;
                 *overlay = Some(created);
-                self.state.files[number][at].overlay = Some(Arc::new(file));
+                let files = &mut self.state.files[number][at];
+                (files.mapped, files.overlay) =
+                    (Arc::new(shards[at].clone()), Some(Arc::new(file)));
                 Ok(())
             }
             Some(_) => {
@@ -295,41 +328,50 @@ fn key_in_table_row<'a>(info: &'a MapInfo, row: &'a [Cell<'a>]) -> impl Iterator
         .map(|key| row[info.schema.columns[key.column]])
 }
 
-/// The cells of the row under `key`.
-fn existing<'a>(info: &MapInfo, shard: &'a Shard, key: &[Cell<'_>]) -> Result<Vec<Cell<'a>>> {
+/// Reads the cells of the row under `key`.
+fn read_existing<'a>(
+    info: &MapInfo,
+    shard: &'a Shard,
+    key: &[Cell<'_>],
+    cells: &mut Cells<'a>,
+) -> Result<()> {
     let row = shard
-        .get(info, key, info.hash(key), Stamp::WORKING)?
+        .get(info, key, key.hash(info), Stamp::WORKING)?
         .ok_or_else(|| Mismatch::MissingKey.of(info))?;
-    let mut cells = Vec::with_capacity(info.schema.types.len());
-    row.read_into(&mut cells)?;
-    Ok(cells)
+    cells.resize(info.schema.types.len(), Cell::Null);
+    for (position, cell) in cells.iter_mut().enumerate() {
+        *cell = row.read(position)?;
+    }
+    Ok(())
 }
 
-fn decode_key<'a>(info: &MapInfo, key: &'a [u8]) -> Result<Vec<Cell<'a>>> {
-    decode(info, key, info.key.iter().map(|key| key.ty), |_| None)
+fn decode_key<'a>(info: &MapInfo, key: &'a [u8], cells: &mut Cells<'a>) -> Result<()> {
+    let has_unchanged = decode(info, key, info.key.iter().map(|key| key.ty), cells)?;
+    if has_unchanged {
+        Err(Mismatch::BadCells.of(info))
+    } else {
+        Ok(())
+    }
 }
 
-/// Decodes one cell of each type, asking `unchanged` for those that are marked so.
+/// Decodes one cell of each type, and returns whether any is marked unchanged. Those are left null.
 fn decode<'a>(
     info: &MapInfo,
     encoded: &'a [u8],
     types: impl ExactSizeIterator<Item = ColumnType>,
-    unchanged: impl Fn(usize) -> Option<Cell<'a>>,
-) -> Result<Vec<Cell<'a>>> {
-    let mut fields = row::fields(encoded);
-    let mut cells = Vec::with_capacity(types.len());
-    for (position, ty) in types.enumerate() {
-        let cell = fields
-            .next()
-            .and_then(Result::ok)
-            .and_then(|cell| cell.or_else(|| unchanged(position)));
-        cells.push(
-            cell.filter(|cell| ty.admits(*cell))
-                .ok_or_else(|| Mismatch::BadCells.of(info))?,
-        );
+    cells: &mut Cells<'a>,
+) -> Result<bool> {
+    let (mut fields, mut has_unchanged) = (row::fields(encoded), false);
+    cells.resize(types.len(), Cell::Null);
+    for (cell, ty) in cells.iter_mut().zip(types) {
+        match fields.next() {
+            Some(Ok(Some(sent))) if ty.admits(sent) => *cell = sent,
+            Some(Ok(None)) => has_unchanged = true,
+            _ => return Err(Mismatch::BadCells.of(info)),
+        }
     }
     if fields.rest().is_empty() {
-        Ok(cells)
+        Ok(has_unchanged)
     } else {
         Err(Mismatch::BadCells.of(info))
     }

@@ -3,10 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tablecast::Rows;
+use tablecast::format::Checked;
+use tablecast::format::fields::Field;
+use tablecast::format::hash::mix;
 use tablecast::format::map::Map;
 use tablecast::format::publication::Stamp;
-use tablecast::model::Columns;
+use tablecast::model::{Column, Columns, Span, Values};
+use tablecast::{Row, Rows};
 
 use crate::files::Files;
 use crate::state::State;
@@ -53,8 +56,9 @@ fn with_small_neighbour(map: &Map, shard: usize) -> Range<usize> {
 }
 
 fn gather(mut rows: Rows<'_>, columns: &mut Columns) -> Result<()> {
-    const BLOCK: usize = 256;
+    const BLOCK: usize = 128;
     columns.clear();
+    let mut shared = vec![[(0, Span::default()); 64]; columns.columns.len()];
     let mut block = Vec::with_capacity(BLOCK);
     loop {
         block.clear();
@@ -64,12 +68,78 @@ fn gather(mut rows: Rows<'_>, columns: &mut Columns) -> Result<()> {
         if block.is_empty() {
             return Ok(());
         }
-        for (position, column) in columns.columns.iter_mut().enumerate() {
-            for row in &block {
+        for (position, (column, shared)) in columns.columns.iter_mut().zip(&mut shared).enumerate()
+        {
+            let mut rest = &block[..];
+            while let Some((row, after)) =
+                rest[copy_ordinary(rest, position, column, shared)?..].split_first()
+            {
                 column
                     .push(row.read(position)?)
                     .map_err(|_| Error::Damaged)?;
+                let (field, bytes) = row.field(position);
+                if let Values::Bytes { spans, .. } = &column.values
+                    && field.storage == Field::HEAP
+                    && field.is_ordinary(bytes)?
+                {
+                    let address = field.bytes(bytes)?.as_ptr().addr();
+                    shared[slot_of(address)] = (address, spans[spans.len() - 1]);
+                }
+                rest = after;
             }
         }
     }
+}
+
+/// Where values of the old heap went, by their addresses, so that they stay shared.
+type Shared = [(usize, Span); 64];
+
+fn slot_of(address: usize) -> usize {
+    (mix(address as u64) >> 58) as usize
+}
+
+/// Copies one column of rows for as long as that takes no more than a few instructions each, and
+/// returns how many that were.
+#[inline(never)]
+fn copy_ordinary(
+    rows: &[Row<'_>],
+    position: usize,
+    column: &mut Column,
+    shared: &Shared,
+) -> Checked<usize> {
+    /// Short values are copied as this many bytes, which is quicker than by their exact length.
+    const STRIDE: usize = 48;
+    for (count, row) in rows.iter().enumerate() {
+        let (field, bytes) = row.field(position);
+        if !field.is_ordinary(bytes)? {
+            return Ok(count);
+        }
+        match &mut column.values {
+            Values::Int(values) => values.push(field.value.read(bytes)?),
+            Values::Bytes { spans, .. } if field.storage == Field::HEAP => {
+                let address = field.bytes(bytes)?.as_ptr().addr();
+                match shared[slot_of(address)] {
+                    (known, span) if known == address => spans.push(span),
+                    _ => return Ok(count),
+                }
+            }
+            Values::Bytes { spans, data } => {
+                let (start, end) = (
+                    field.start.read(bytes)? as usize,
+                    field.value.read(bytes)? as usize,
+                );
+                let (at, len) = (data.len(), end.wrapping_sub(start));
+                match bytes.get(start..).and_then(<[u8]>::first_chunk::<STRIDE>) {
+                    Some(value) if len <= STRIDE => data.extend_from_slice(value),
+                    _ => return Ok(count),
+                }
+                data.truncate(at + len);
+                spans.push(Span {
+                    start: at as u32,
+                    len: len as u32,
+                });
+            }
+        }
+    }
+    Ok(rows.len())
 }

@@ -152,7 +152,9 @@ fn fits(column: &Column, ty: ColumnType, rows: usize) -> bool {
     } else {
         ty.kind.width().is_none()
     };
-    shaped && (takes_any || (0..rows).all(|row| ty.admits(column.cell(row))))
+    let (least, greatest) = ty.kind.int_bounds();
+    let all_in_bounds = || matches!(&column.values, Values::Int(values) if values.iter().all(|value| (least..=greatest).contains(value)));
+    shaped && (takes_any || all_in_bounds() || (0..rows).all(|row| ty.admits(column.cell(row))))
 }
 
 fn ascends(info: &MapInfo, columns: &Columns) -> bool {
@@ -161,10 +163,21 @@ fn ascends(info: &MapInfo, columns: &Columns) -> bool {
         .iter()
         .map(|key| (key, &columns.columns[key.column]))
         .collect();
+    if let [(key, column)] = key[..]
+        && key.plain
+        && !column.has_exceptions()
+    {
+        return match &column.values {
+            Values::Int(values) => values.is_sorted_by(|left, right| left < right),
+            Values::Bytes { spans, data } => {
+                spans.is_sorted_by(|left, right| left.of(data) < right.of(data))
+            }
+        };
+    }
     (1..columns.len()).all(|row| {
         let mut orders = key
             .iter()
-            .map(|(key, column)| key.compare(column.cell(row - 1), column.cell(row)));
+            .map(|(key, column)| key.ty.compare(column.cell(row - 1), column.cell(row)));
         orders
             .find(|order| order.is_ne())
             .is_some_and(|order| order.is_lt())

@@ -5,6 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 use tablecast::format::fields::{Bits, ESCAPED, Field, NULL};
+use tablecast::format::hash::mix;
 use tablecast::model::{Cell, Column, ColumnType, Columns, Span, Values};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -244,11 +245,24 @@ impl<'a> ColumnPlan<'a> {
                 last
             })
         };
-        let entry = |row| match column.cell(row) {
-            Cell::Bytes(value) | Cell::Text(value) => entry_for(value),
-            Cell::Null | Cell::Int(_) => 0,
-        };
-        self.entries = rows.map(entry).collect();
+        if column.escapes.is_empty() {
+            // Equal values mostly come as one span, from a dictionary or from the old heap.
+            let mut recent = [None; 256];
+            let entry = |(row, span): (usize, &Span)| match &mut recent
+                [(mix(span.start.into()) >> 56) as usize]
+            {
+                _ if self.flags.get(row).is_some_and(|flags| *flags != 0) => 0,
+                Some((known, entry)) if known == span => *entry,
+                slot => slot.insert((*span, entry_for(span.of(self.data)))).1,
+            };
+            self.entries = self.spans.iter().enumerate().map(entry).collect();
+        } else {
+            let entry = |row| match column.cell(row) {
+                Cell::Bytes(value) | Cell::Text(value) => entry_for(value),
+                Cell::Null | Cell::Int(_) => 0,
+            };
+            self.entries = rows.map(entry).collect();
+        }
         self.entry_bounds = Bounds {
             least: 0,
             greatest: last.into(),

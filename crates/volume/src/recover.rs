@@ -100,6 +100,7 @@ fn take_over(files: &Files, found: &HashMap<FileName, Arc<OwnedFile>>) -> Result
                 .map(|overlay| file(FileName::Overlay(overlay.header.id)))
                 .transpose()?;
             owned.push(ShardFiles {
+                mapped: Arc::new(shard.clone()),
                 base: file(FileName::Base(shard.base.header.id))?,
                 overlay,
             });

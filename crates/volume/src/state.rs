@@ -14,6 +14,8 @@ use crate::files::OwnedFile;
 /// The files of one shard. They go when the last state that lists them does.
 #[derive(Clone, Debug)]
 pub(crate) struct ShardFiles {
+    /// The same as in the map, but cheap to clone.
+    pub(crate) mapped: Arc<Shard>,
     pub(crate) base: Arc<OwnedFile>,
     pub(crate) overlay: Option<Arc<OwnedFile>>,
 }

@@ -11,8 +11,8 @@ use super::fields::{Bits, Field, RowFormat};
 use super::hash::{Bucket, reduce};
 use super::mapping::{Access, Region};
 use super::order::{Cut, Heads, gallop};
+use super::sought::Sought;
 use super::{Checked, Damaged, FileName, Signature, read};
-use crate::model::Cell;
 use crate::{Error, Result, Row};
 
 /// A base's first word.
@@ -218,6 +218,13 @@ impl Base {
             .next()
     }
 
+    /// Starts to fetch the start of a row. Most straddle two cache lines.
+    #[inline(always)]
+    pub fn prefetch_row(&self, offset: u32) {
+        self.data.prefetch(offset as usize);
+        self.data.prefetch(offset as usize + 32);
+    }
+
     /// Starts to fetch `bytes` bytes of rows.
     #[inline(always)]
     pub fn prefetch_rows(&self, offset: u32, bytes: usize) {
@@ -231,7 +238,7 @@ impl Base {
     pub fn find(
         &self,
         info: &MapInfo,
-        key: &[Cell<'_>],
+        key: impl Sought,
         hash: u64,
     ) -> Checked<Option<(u32, Row<'_>)>> {
         let buckets = self.buckets();
@@ -239,10 +246,9 @@ impl Base {
         for _ in 0..buckets.len() {
             let bucket = buckets.get(at).ok_or(Damaged)?;
             for offset in bucket.candidates(hash) {
-                // Most rows straddle two cache lines; this way their misses overlap.
-                self.data.prefetch(offset as usize + 48);
+                self.prefetch_row(offset);
                 let row = self.row(offset)?;
-                if info.compare(row, key)?.is_eq() {
+                if key.matches(info, row)? {
                     return Ok(Some((offset, row)));
                 }
             }

@@ -96,6 +96,12 @@ impl Field {
     /// Bytes in the heap.
     pub const HEAP: u64 = 2;
 
+    /// Whether the cell is neither null nor escaped.
+    #[inline(always)]
+    pub fn is_ordinary(&self, row: &[u8]) -> Checked<bool> {
+        Ok(self.flags.mask == 0 || self.flags.read(row)? == 0)
+    }
+
     /// The cell in a row, given the bytes from the row's start to the heap's end.
     #[inline(always)]
     pub fn cell<'a>(&self, row: &'a [u8]) -> Checked<Cell<'a>> {
@@ -117,8 +123,9 @@ impl Field {
         self.bytes(row)
     }
 
+    /// The bytes of a cell that is not null, and not an ordinary integer.
     #[inline(always)]
-    fn bytes<'a>(&self, row: &'a [u8]) -> Checked<&'a [u8]> {
+    pub fn bytes<'a>(&self, row: &'a [u8]) -> Checked<&'a [u8]> {
         let start = self.start.read(row)? as usize;
         if self.storage == Self::INLINE {
             return row

@@ -3,7 +3,8 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::catalog::{KeyColumn, MapInfo};
+use super::catalog::KeyColumn;
+use super::sought::Plain;
 use crate::model::{Cell, ColumnType};
 
 /// Multiplies by the golden ratio's 64 bits, and folds the halves of the product.
@@ -22,28 +23,16 @@ pub fn reduce(hash: u64, count: usize) -> usize {
 impl KeyColumn {
     /// Folds this column's cell into a key's hash.
     #[inline(always)]
-    pub fn hash(&self, hash: u64, cell: Cell<'_>) -> u64 {
+    pub fn hash(&self, hash: u64, cell: &Cell<'_>) -> u64 {
         #[cold]
-        fn by_key_bytes(ty: ColumnType, hash: u64, cell: Cell<'_>) -> u64 {
-            xxh3_64_with_seed(&ty.key_bytes(cell), hash)
+        fn by_key_bytes(ty: ColumnType, hash: u64, cell: &Cell<'_>) -> u64 {
+            xxh3_64_with_seed(&ty.key_bytes(*cell), hash)
         }
         match cell {
-            Cell::Int(value) if self.plain => mix(hash ^ value as u64),
-            Cell::Bytes(bytes) if self.plain => xxh3_64_with_seed(bytes, hash),
+            Cell::Int(value) if self.plain => value.hash(hash),
+            Cell::Bytes(bytes) if self.plain => bytes.hash(hash),
             _ => by_key_bytes(self.ty, hash, cell),
         }
-    }
-}
-
-impl MapInfo {
-    /// The hash of a whole key.
-    #[inline(always)]
-    pub fn hash(&self, key: &[Cell<'_>]) -> u64 {
-        let mut hash = self.seed;
-        for (cell, column) in key.iter().zip(&self.key) {
-            hash = column.hash(hash, *cell);
-        }
-        hash
     }
 }
 
@@ -76,7 +65,7 @@ impl Bucket {
             use std::arch::x86_64::*;
             _mm_movemask_epi8(_mm_cmpeq_epi8(
                 _mm_loadu_si128(self.tags.as_ptr().cast()),
-                _mm_set1_epi8(tag as i8),
+                _mm_set1_epi32((u32::from(tag) * 0x0101_0101) as i32),
             )) as u32
         }
         #[cfg(not(target_arch = "x86_64"))]

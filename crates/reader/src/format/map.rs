@@ -1,9 +1,10 @@
 //! A sorted map: shards side by side, each from the first key of its base to that of the next.
 
 use super::catalog::MapInfo;
-use super::order::{Cut, Heads};
+use super::order::{Cut, Heads, gallop};
 use super::publication::Stamp;
 use super::shard::Shard;
+use super::sought::Sought;
 use super::{Checked, Damaged};
 use crate::Row;
 use crate::model::Cell;
@@ -20,17 +21,7 @@ pub struct Map {
     heads: Heads,
 }
 
-/// A lookup that is under way, one of a batch whose cache misses overlap.
-#[derive(Clone, Copy, Debug)]
-pub struct Lookup<'a> {
-    shard: &'a Shard,
-    hash: u64,
-}
-
 impl Map {
-    /// How many lookups to keep under way at once.
-    pub const BATCH: usize = 64;
-
     /// A map of these shards. Only the first may have an empty base.
     pub fn new(info: MapInfo, shards: Vec<Shard>) -> Checked<Self> {
         let mut map = Self {
@@ -63,13 +54,12 @@ impl Map {
             .unwrap_or_default();
         self.fences = cells
             .iter()
-            .map(|cell| self.heads.of(column, *cell))
+            .map(|cell| self.heads.of(column, cell))
             .collect();
         Ok(())
     }
 
     /// The number of the shard in which a place lies.
-    #[inline(always)]
     pub fn route(&self, cut: &Cut<'_>) -> Checked<usize> {
         if self.fences.is_empty() {
             return Ok(0);
@@ -79,63 +69,31 @@ impl Map {
             .count_before(&self.info, &self.fences, cut, follows)
     }
 
-    /// The row that a view sees under a whole key. Not for indexes.
+    /// The number of the shard that a key belongs in; 0 if there is none.
     #[inline(always)]
-    pub fn get(&self, key: &[Cell<'_>], view: Stamp) -> Checked<Option<Row<'_>>> {
-        match self.shards.get(self.route(&Cut::after(key))?) {
-            Some(shard) => shard.get(&self.info, key, self.info.hash(key), view),
+    pub fn shard_of(&self, key: impl Sought) -> Checked<usize> {
+        if self.fences.is_empty() {
+            return Ok(0);
+        }
+        let head = key.head(&self.info, &self.heads);
+        let below = self.fences.partition_point(|&fence| fence < head);
+        if self.fences.get(below) != Some(&head) {
+            return Ok(below);
+        }
+        gallop(below, self.fences.len(), move |fence| {
+            Ok(self.fences[fence] == head
+                && key
+                    .locate(&self.info, self.shards[fence + 1].base.row(0)?)?
+                    .is_le())
+        })
+    }
+
+    /// The row that a view sees under a key. Not for indexes.
+    #[inline(always)]
+    pub fn get(&self, key: impl Sought, view: Stamp) -> Checked<Option<Row<'_>>> {
+        match self.shards.get(self.shard_of(key)?) {
+            Some(shard) => shard.get(&self.info, key, key.hash(&self.info), view),
             None => Ok(None),
         }
-    }
-
-    /// Starts a lookup. `None` means that the map has no rows.
-    #[inline(always)]
-    pub fn start(&self, key: &[Cell<'_>]) -> Checked<Option<Lookup<'_>>> {
-        let hash = self.info.hash(key);
-        let shard = self.shards.get(self.route(&Cut::after(key))?);
-        Ok(shard
-            .inspect(|shard| shard.base.prefetch_bucket(hash))
-            .map(|shard| Lookup { shard, hash }))
-    }
-}
-
-impl<'a> Lookup<'a> {
-    /// Fetches what a batch of started lookups will read, a step at a time for all of them.
-    pub fn prefetch(batch: &[Option<Self>]) {
-        let mut overlaid = [None; Map::BATCH];
-        for (lookup, overlaid) in batch.iter().flatten().zip(&mut overlaid) {
-            let Some(offset) = lookup.shard.base.guess(lookup.hash) else {
-                continue;
-            };
-            lookup.shard.base.prefetch_rows(offset, 64);
-            *overlaid = lookup
-                .shard
-                .overlay
-                .as_ref()
-                .inspect(|overlay| overlay.prefetch_filter(offset))
-                .map(|overlay| (overlay, offset));
-        }
-        let overlaid = &mut overlaid[..batch.len().min(Map::BATCH)];
-        for entry in overlaid.iter_mut() {
-            *entry = entry.filter(|(overlay, offset)| overlay.may_replace(*offset) == Ok(true));
-            entry.inspect(|(overlay, offset)| overlay.prefetch_slot(*offset));
-        }
-        overlaid
-            .iter()
-            .flatten()
-            .for_each(|(overlay, offset)| overlay.prefetch_record(*offset));
-    }
-
-    /// Ends a lookup of the key that it was started with.
-    #[inline(always)]
-    pub fn finish(
-        lookup: Option<Self>,
-        info: &MapInfo,
-        key: &[Cell<'_>],
-        view: Stamp,
-    ) -> Checked<Option<Row<'a>>> {
-        lookup.map_or(Ok(None), |lookup| {
-            lookup.shard.get(info, key, lookup.hash, view)
-        })
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing here trusts a file: every offset is checked, and every walk is bounded.
 
 pub mod base;
+mod batch;
 pub mod catalog;
 pub mod control;
 pub mod fields;
@@ -15,6 +16,7 @@ pub mod overlay;
 pub mod publication;
 pub mod scan;
 pub mod shard;
+pub mod sought;
 
 use std::path::Path;
 

@@ -2,10 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::Checked;
 use super::catalog::{KeyColumn, MapInfo};
+use super::fields::Field;
+use super::sought::Plain;
+use super::{Checked, Damaged};
 use crate::Row;
-use crate::model::Cell;
+use crate::model::{Cell, ColumnType};
 
 /// A place between keys: on one side of all those that start with some cells.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +30,22 @@ pub enum Side {
 }
 
 impl KeyColumn {
-    /// [`crate::model::ColumnType::compare`], with the common cases inline.
+    /// Compares the cell in a row's field with `cell`.
     #[inline(always)]
-    pub fn compare(&self, left: Cell<'_>, right: Cell<'_>) -> Ordering {
-        match (left, right) {
-            (Cell::Int(left), Cell::Int(right)) if self.plain => left.cmp(&right),
-            (Cell::Bytes(left), Cell::Bytes(right)) if self.plain => left.cmp(right),
-            _ => self.compare_slowly(left, right),
+    fn compare_field(&self, field: &Field, row: &[u8], cell: &Cell<'_>) -> Checked<Ordering> {
+        #[cold]
+        fn slowly(ty: ColumnType, field: &Field, row: &[u8], cell: &Cell<'_>) -> Checked<Ordering> {
+            Ok(ty.compare(field.cell(row)?, *cell))
         }
-    }
-
-    #[cold]
-    fn compare_slowly(&self, left: Cell<'_>, right: Cell<'_>) -> Ordering {
-        self.ty.compare(left, right)
+        match cell {
+            Cell::Int(value) if self.plain && field.is_ordinary(row)? => {
+                Ok(field.value.read(row)?.cmp(value))
+            }
+            Cell::Bytes(bytes) if self.plain && field.is_ordinary(row)? => {
+                Ok(field.bytes(row)?.cmp(bytes))
+            }
+            _ => slowly(self.ty, field, row, cell),
+        }
     }
 
     fn starts_with(&self, cell: Cell<'_>, prefix: Cell<'_>) -> bool {
@@ -60,7 +65,11 @@ impl MapInfo {
     #[inline(always)]
     pub fn compare(&self, row: Row<'_>, key: &[Cell<'_>]) -> Checked<Ordering> {
         for (cell, column) in key.iter().zip(&self.key) {
-            let order = column.compare(row.read(column.column)?, *cell);
+            let order = column.compare_field(
+                &row.format.fields.get(column.column).ok_or(Damaged)?.0,
+                row.bytes,
+                cell,
+            )?;
             if order.is_ne() {
                 return Ok(order);
             }
@@ -117,7 +126,7 @@ impl<'k> Cut<'k> {
             .key
             .iter()
             .zip(self.cells.iter().zip(other.cells))
-            .map(|(column, (own, other))| column.compare(*own, *other));
+            .map(|(column, (own, other))| column.ty.compare(*own, *other));
         // A place sorts as its cells do, followed by something below or above every cell.
         let next = |cut: &Cut<'_>| match cut.side {
             _ if cut.cells.len() > self.cells.len().min(other.cells.len()) => 0,
@@ -160,39 +169,29 @@ impl Heads {
 
     /// The head of a key that starts with `cell`.
     #[inline(always)]
-    pub fn of(&self, column: &KeyColumn, cell: Cell<'_>) -> u64 {
+    pub fn of(&self, column: &KeyColumn, cell: &Cell<'_>) -> u64 {
         match cell {
-            Cell::Int(value) if column.plain => (value ^ i64::MIN) as u64,
+            Cell::Int(value) if column.plain => value.head(self),
             Cell::Bytes(bytes) if column.plain => self.of_bytes(bytes),
             _ => self.of_unusual(column, cell),
         }
     }
 
     #[cold]
-    fn of_unusual(&self, column: &KeyColumn, cell: Cell<'_>) -> u64 {
+    fn of_unusual(&self, column: &KeyColumn, cell: &Cell<'_>) -> u64 {
         match cell {
-            _ if !column.plain => self.of_bytes(&column.ty.key_bytes(cell)),
+            _ if !column.plain => self.of_bytes(&column.ty.key_bytes(*cell)),
             Cell::Text([b'-', ..]) => 0,
             _ => u64::MAX,
         }
     }
 
-    #[inline]
-    fn of_bytes(&self, bytes: &[u8]) -> u64 {
-        let shared = self
-            .prefix
-            .iter()
-            .zip(bytes)
-            .take_while(|(left, right)| left == right)
-            .count();
-        let rest = &bytes[shared..];
-        if let Some(expected) = self.prefix.get(shared) {
-            return if rest.first() < Some(expected) {
-                0
-            } else {
-                u64::MAX
-            };
-        }
+    #[inline(always)]
+    pub(super) fn of_bytes(&self, bytes: &[u8]) -> u64 {
+        let rest = match bytes.split_at_checked(self.prefix.len()) {
+            Some((start, rest)) if start.is_empty() || *start == *self.prefix => rest,
+            _ => return if *bytes < *self.prefix { 0 } else { u64::MAX },
+        };
         match (rest.first_chunk(), bytes.last_chunk()) {
             (Some(head), _) => u64::from_be_bytes(*head),
             (None, Some(tail)) => {
@@ -214,7 +213,7 @@ impl Heads {
         cut: &Cut<'_>,
         follows: impl Fn(usize) -> Checked<bool>,
     ) -> Checked<usize> {
-        let head = self.of(&info.key[0], cut.cells[0]);
+        let head = self.of(&info.key[0], &cut.cells[0]);
         let below = heads.partition_point(|&other| other < head);
         if heads.get(below) != Some(&head) && cut.side != Side::AfterText {
             return Ok(below);

@@ -17,8 +17,8 @@ use super::hash::{mix, reduce};
 use super::mapping::{Access, Region};
 use super::order::Cut;
 use super::publication::{Stamp, Word, newest_visible};
+use super::sought::Sought;
 use super::{Checked, Damaged, FileName, Signature, read};
-use crate::model::Cell;
 use crate::{Error, Result, Row};
 
 /// An overlay's first word.
@@ -285,10 +285,10 @@ impl Overlay {
     }
 
     /// Searches for the node of a key that the base lacks.
-    pub fn probe_key(&self, info: &MapInfo, key: &[Cell<'_>], hash: u64) -> Checked<Probe<'_>> {
+    #[inline(never)]
+    pub fn probe_key(&self, info: &MapInfo, key: impl Sought, hash: u64) -> Checked<Probe<'_>> {
         let label = hash as u32 | INSERTED;
-        let is_match =
-            |found, node| Ok(found == label && info.compare(self.key_row(node)?, key)?.is_eq());
+        let is_match = |found, node| Ok(found == label && key.matches(info, self.key_row(node)?)?);
         self.probe(reduce(hash, self.header.slots as usize), label, is_match)
     }
 
@@ -298,13 +298,13 @@ impl Overlay {
     }
 
     /// The record at an offset.
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, record: u32) -> Checked<Record> {
         read(self.file.bytes(record as usize, size_of::<Record>())?)
     }
 
     /// A record's row, unless it says that the row is deleted.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, record: u32) -> Checked<Option<Row<'_>>> {
         let bytes = self.file.bytes(
             record as usize + size_of::<Record>(),
@@ -322,18 +322,10 @@ impl Overlay {
         })
     }
 
-    /// What a view sees in place of the base's row at `offset`, which is `original`.
+    /// The record that a view sees in place of the base's row at `offset`; or 0.
     #[inline(never)]
-    pub fn replace<'a>(
-        &'a self,
-        offset: u32,
-        original: Row<'a>,
-        view: Stamp,
-    ) -> Checked<Option<Row<'a>>> {
-        match self.visible(self.probe_row(offset)?.target, view)? {
-            0 => Ok(Some(original)),
-            record => self.row(record),
-        }
+    pub fn replacement(&self, offset: u32, view: Stamp) -> Checked<u32> {
+        self.visible(self.probe_row(offset)?.target, view)
     }
 
     /// One of a node's words.
@@ -362,6 +354,7 @@ impl Overlay {
     }
 
     /// The row that a view sees under a node's key.
+    #[inline(always)]
     pub fn inserted(&self, node: u32, view: Stamp) -> Checked<Option<Row<'_>>> {
         match self.visible(self.node_word(node, node::HEAD)?.observe(), view)? {
             0 => Ok(None),

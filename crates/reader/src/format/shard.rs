@@ -5,8 +5,8 @@ use super::base::Base;
 use super::catalog::MapInfo;
 use super::overlay::{INSERTED, Overlay, ROOT};
 use super::publication::Stamp;
+use super::sought::Sought;
 use crate::Row;
-use crate::model::Cell;
 
 /// The rows of one range of keys.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ impl Shard {
     pub fn get(
         &self,
         info: &MapInfo,
-        key: &[Cell<'_>],
+        key: impl Sought,
         hash: u64,
         view: Stamp,
     ) -> Checked<Option<Row<'_>>> {
@@ -39,6 +39,18 @@ impl Shard {
         }
     }
 
+    /// [`Shard::get`], for callers that seldom need it.
+    #[inline(never)]
+    pub fn get_out_of_line(
+        &self,
+        info: &MapInfo,
+        key: impl Sought,
+        hash: u64,
+        view: Stamp,
+    ) -> Checked<Option<Row<'_>>> {
+        self.get(info, key, hash, view)
+    }
+
     /// What a view sees in place of the base's `row` at `offset`.
     #[inline(always)]
     pub fn current<'a>(
@@ -48,7 +60,12 @@ impl Shard {
         view: Stamp,
     ) -> Checked<Option<Row<'a>>> {
         match &self.overlay {
-            Some(overlay) if overlay.may_replace(offset)? => overlay.replace(offset, row, view),
+            Some(overlay) if overlay.may_replace(offset)? => {
+                match overlay.replacement(offset, view)? {
+                    0 => Ok(Some(row)),
+                    record => overlay.row(record),
+                }
+            }
             _ => Ok(Some(row)),
         }
     }

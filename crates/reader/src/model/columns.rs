@@ -150,6 +150,12 @@ impl Column {
         }
     }
 
+    /// Whether any row is null or escaped.
+    #[inline]
+    pub fn has_exceptions(&self) -> bool {
+        !self.escapes.is_empty() || self.nulls.contains(&true)
+    }
+
     /// The cell of a row.
     #[inline]
     pub fn cell(&self, row: usize) -> Cell<'_> {
