@@ -14,6 +14,7 @@
 //! ```
 
 mod dataset;
+mod deserialize;
 mod diff;
 mod error;
 #[doc(hidden)]
@@ -23,6 +24,7 @@ mod index;
 mod key;
 pub mod model;
 mod row;
+mod scalars;
 mod system;
 mod table;
 mod value;
@@ -39,7 +41,8 @@ pub use index::{Index, IndexRows};
 pub use key::{Key, KeyPart};
 pub use model::{Cell, Lsn, Version};
 pub use row::{Column, Row};
+pub use scalars::{Date, Decimal, Time, Timestamp};
 pub use table::Table;
-pub use value::{Array, Date, Decimal, Time, Timestamp, Value};
+pub use value::{Array, Value};
 pub use view::View;
 pub use watch::{Update, Watch};

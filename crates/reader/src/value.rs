@@ -1,12 +1,11 @@
 //! The Rust types that a column can be read as.
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::time::{Duration, SystemTime};
 
-use zerocopy::{FromBytes, Immutable, KnownLayout, TryFromBytes};
+use zerocopy::TryFromBytes;
 
-use crate::model::{self, Cell, ColumnType, Elements, Kind};
+use crate::model::{Cell, ColumnType, Elements, Kind};
+use crate::{Date, Decimal, Time, Timestamp};
 
 /// A type that a column can be read as.
 ///
@@ -44,83 +43,6 @@ pub enum Form {
     Int,
     Bytes,
     Either,
-}
-
-/// A decimal number: `unscaled` × 10^-`scale`. Equal only at the same scale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Decimal {
-    /// The number without its decimal point.
-    pub unscaled: i128,
-    /// The digits after the point.
-    pub scale: u8,
-}
-
-/// A day.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
-)]
-#[repr(transparent)]
-pub struct Date {
-    /// Days since 1970-01-01.
-    pub days: i32,
-}
-
-/// A time of day.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
-)]
-#[repr(transparent)]
-pub struct Time {
-    /// Microseconds since midnight.
-    pub micros: i64,
-}
-
-/// A date and time.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, Immutable, KnownLayout,
-)]
-#[repr(transparent)]
-pub struct Timestamp {
-    /// Microseconds since 1970-01-01 00:00, in UTC if the column has a time zone.
-    pub micros: i64,
-}
-
-impl Decimal {
-    /// The number as a float, which may round it.
-    pub fn to_f64(self) -> f64 {
-        self.unscaled as f64 / 10f64.powi(self.scale.into())
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        let distance = Duration::from_micros(time.micros.unsigned_abs());
-        if time.micros < 0 {
-            Self::UNIX_EPOCH - distance
-        } else {
-            Self::UNIX_EPOCH + distance
-        }
-    }
-}
-
-macro_rules! display_as_postgres {
-    ($($name:ty => |$value:ident, $out:ident| $write:expr;)*) => {$(
-        /// Writes the value as PostgreSQL does.
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let ($value, $out) = (self, &mut Vec::new());
-                $write;
-                f.pad(&String::from_utf8_lossy($out))
-            }
-        }
-    )*};
-}
-
-display_as_postgres! {
-    Decimal => |value, out| model::format_scaled(value.unscaled, value.scale, out);
-    Date => |value, out| ColumnType::scalar(Kind::Date).format(Cell::Int(value.days.into()), out);
-    Time => |value, out| ColumnType::scalar(Kind::Time).format(Cell::Int(value.micros), out);
-    Timestamp => |value, out| ColumnType::scalar(Kind::Timestamp).format(Cell::Int(value.micros), out);
 }
 
 /// Implements [`Value`] for types stored as an `Int`, and for slices of them. The kinds before the

@@ -23,7 +23,7 @@ pub(crate) struct Files {
     pub(crate) directory: PathBuf,
     pub(crate) control: Control,
     ledger: Mutex<Ledger>,
-    _lock: File,
+    lock: File,
 }
 
 #[derive(Debug)]
@@ -77,7 +77,7 @@ impl Files {
             directory,
             control,
             ledger: Mutex::new(ledger),
-            _lock: lock,
+            lock,
         }))
     }
 
@@ -186,6 +186,13 @@ impl Files {
         File::open(&path)
             .and_then(|file| file.sync_all())
             .map_err(|error| Error::io(&path, error))
+    }
+}
+
+impl Drop for Files {
+    /// Closing would not be enough while a child process that is being started shares the file.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
     }
 }
 

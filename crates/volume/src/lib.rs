@@ -7,6 +7,8 @@
 mod base;
 mod change;
 mod compact;
+#[cfg(test)]
+mod crash_test;
 mod error;
 mod files;
 mod journal;
@@ -22,5 +24,9 @@ pub use load::{Load, Loads};
 pub use volume::{Options, Published, Volume};
 
 /// Marks a moment at which the tests kill the writer.
+#[cfg_attr(test, track_caller)]
 #[inline(always)]
-fn crash_point() {}
+fn crash_point() {
+    #[cfg(test)]
+    crash_test::reached(std::panic::Location::caller());
+}

@@ -38,10 +38,11 @@ pub(crate) fn create(
 ) -> Result<(Overlay, OwnedFile)> {
     let rows = base.header.rows as usize;
     // Each shard gets its own threshold, so that they do not all compact at once.
-    let log = (base.size().min(64 << 20) * rng.usize(140..=190) / 1000).max(256 << 10);
-    let keys = (rows * rng.usize(110..=140) / 1000)
-        .min(log / (size_of::<Record>() + info.wide.length.bias as usize))
-        .max(360);
+    let log = (base.size().min(64 << 20) * rng.usize(140..=280) / 1000).max(256 << 10);
+    let record = size_of::<Record>()
+        + info.wide.length.bias as usize
+        + base.end() as usize / rows.max(1) / 2;
+    let keys = (rows / 4).min(log / record).max(360);
     let filter_shift = (base.end() as usize * 3 / 4 / rows.max(1)).max(1).ilog2();
     let mut header = Header {
         signature: SIGNATURE,

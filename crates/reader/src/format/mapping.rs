@@ -1,4 +1,4 @@
-//! Shared mappings of files. With `hash.rs` and `system.rs`, this is all the reader's unsafe code.
+//! Shared mappings of files. With `hash.rs` and `../system.rs`, this is all the reader's unsafe code.
 //!
 //! The writer never shrinks a file, and changes bytes in only two ways: it stores to words that
 //! everyone accesses as atomics, and it fills bytes that no such word leads to yet.

@@ -28,11 +28,11 @@ pub use version::{Epoch, Lsn, Version};
 #[error("{text:?} is not {expected}")]
 pub struct ParseError {
     text: String,
-    expected: &'static str,
+    pub(crate) expected: &'static str,
 }
 
 impl ParseError {
-    fn new(text: &str, expected: &'static str) -> Self {
+    pub(crate) fn new(text: &str, expected: &'static str) -> Self {
         Self {
             text: text.to_owned(),
             expected,
@@ -51,11 +51,14 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                use serde::de::{Error, Unexpected};
+                let text = String::deserialize(deserializer)?;
+                text.parse().map_err(|error: ParseError| Error::invalid_value(Unexpected::Str(&text), &error.expected))
             }
         }
     )*};
 }
+pub(crate) use serde_as_text;
 serde_as_text!(Digest, Epoch, Lsn, Version);
 
 /// Reads a number written as exactly `digits` hexadecimal digits.

@@ -203,3 +203,82 @@ impl Fixture {
         }
     }
 }
+
+/// Runs `body` as the only test of a new process, started through `wrapper` if that is not empty.
+pub fn in_own_process(wrapper: &[&str], body: impl FnOnce()) {
+    if std::env::var_os("OWN_PROCESS").is_some() {
+        return body();
+    }
+    let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
+    let words = [
+        wrapper,
+        &[
+            program.to_str().unwrap(),
+            thread.name().unwrap(),
+            "--exact",
+            "--nocapture",
+        ],
+    ]
+    .concat();
+    let output = std::process::Command::new(words[0])
+        .args(&words[1..])
+        .env("OWN_PROCESS", "1")
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
+        "{output:?}"
+    );
+}
+
+/// The files in `directory`, by name.
+pub fn files(directory: impl AsRef<std::path::Path>) -> Vec<std::path::PathBuf> {
+    let mut files: Vec<_> = std::fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    files.sort();
+    files
+}
+
+/// A small copy that uses every part of the format.
+pub fn specimen() -> Fixture {
+    let columns = [
+        ("id", INT),
+        ("name", TEXT),
+        ("day", Kind::Date.into()),
+        ("list", ColumnType::array_of(Kind::Int4)),
+    ];
+    let table = table("t", &columns, &[0], &[("by_name", &[1])]);
+    let row = |id: i64, name: &str| {
+        let day = ["2024-02-29", "2024-03-01", "infinity", NULL][id as usize % 4];
+        encode_row(
+            &table,
+            &[
+                &id.to_string(),
+                &format!("{name} {id}"),
+                day,
+                ["{1,2}", "{}"][id as usize % 2],
+            ],
+        )
+    };
+    let mut fixture = Fixture::encoded(
+        table.clone(),
+        (0..24).map(|id| row(id * 3, "loaded")).collect(),
+        18,
+    );
+    for id in [4, 5, 100] {
+        fixture.volume.insert(0, &row(id, "inserted")).unwrap();
+    }
+    fixture.volume.update(0, None, &row(6, "updated")).unwrap();
+    fixture.publish();
+    fixture.volume.update(0, None, &row(6, "again")).unwrap();
+    for id in [5, 9] {
+        fixture
+            .volume
+            .delete(0, &row::encode([Cell::Int(id)]))
+            .unwrap();
+    }
+    fixture.publish();
+    fixture
+}

@@ -1,5 +1,11 @@
 //! The writer and the reader together, on real files.
 
+mod damage;
 mod fixture;
+mod golden;
 mod model;
 mod reading;
+mod sharing;
+mod space;
+mod structs;
+mod writing;
