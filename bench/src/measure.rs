@@ -13,7 +13,8 @@ pub enum Clock {
 }
 
 impl Clock {
-    fn nanoseconds(self) -> i64 {
+    /// The clock's reading.
+    pub fn nanoseconds(self) -> i64 {
         let now = clock_gettime(match self {
             Self::Wall => ClockId::Monotonic,
             Self::Thread => ClockId::ThreadCPUTime,

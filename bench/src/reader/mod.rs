@@ -39,6 +39,9 @@ pub struct Options {
     /// Each figure is the median of this many rounds.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Makes this process the reader that `tail` starts.
+    #[arg(long, hide = true)]
+    tail_of: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,6 +66,8 @@ enum Work {
     View,
     /// The tail of get during compaction (integer keys).
     Tail,
+    /// Building shards from columns, and verifying them.
+    Load,
     /// Random updates.
     Apply,
     /// The size of the files.
@@ -117,6 +122,9 @@ impl<'a, K: Keys> Stores<'a, K> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if let Some(directory) = &options.tail_of {
+        return writes::print_tail(directory, options.rows);
+    }
     options.key.iter().try_for_each(|&kind| match kind {
         KeyKind::Int => run_with::<IntKey>(options, kind),
         KeyKind::Uuid => run_with::<UuidKey>(options, kind),
@@ -151,6 +159,7 @@ fn run_with<K: Keys>(options: &Options, kind: KeyKind) -> Result<()> {
         Work::Index => scans::index(&stores),
         Work::View => gets::view(&Stores::<K>::new(options, 10_000)?),
         Work::Tail => writes::tail(&stores),
+        Work::Load => writes::load(&stores),
         Work::Apply => writes::apply(&stores),
         Work::Size => writes::size(&stores),
         Work::Peak => writes::peak(&stores),

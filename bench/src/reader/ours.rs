@@ -13,10 +13,13 @@ use tablecast_volume::{Load, Options, Volume};
 use tempfile::TempDir;
 
 use super::data::{self, Keys, Product};
+use crate::measure::Clock;
 
 pub struct Ours<K> {
     pub volume: Volume,
     pub dataset: Dataset,
+    /// The time that `add_shard` took.
+    pub build_nanoseconds: i64,
     rows: u64,
     wide: bool,
     changes: u64,
@@ -34,6 +37,7 @@ impl<K: Keys> Ours<K> {
             tables: vec![data::schema::<K>(wide, indexed)],
         };
         let load = volume.begin_load(&schema)?;
+        let (mut digests, mut build_nanoseconds) = (Vec::new(), 0);
         for (number, map) in schema.maps().iter().enumerate() {
             let mut order: Vec<_> = (0..rows).collect();
             match map.index {
@@ -42,13 +46,21 @@ impl<K: Keys> Ours<K> {
                     .sort_by_cached_key(|&row| u128::from_str_radix(&data::sku(row)[2..], 16).ok()),
                 None => {}
             }
-            load_map::<K>(&load, number, map, &order, wide)?;
+            digests.push(load_map::<K>(
+                &load,
+                number,
+                map,
+                &order,
+                wide,
+                &mut build_nanoseconds,
+            )?);
         }
-        volume.replace(load, &[Digest::default()])?;
+        volume.replace(load, &digests[..1])?;
         let dataset = Dataset::open(&directory)?;
         let mut ours = Self {
             volume,
             dataset,
+            build_nanoseconds,
             rows,
             wide,
             changes: 0,
@@ -125,23 +137,27 @@ impl<K: Keys> Ours<K> {
     }
 }
 
+/// Loads the rows in `order`, adds the time that the volume took, and returns their digest.
 fn load_map<K: Keys>(
     load: &Load,
     number: usize,
     map: &MapSchema,
     order: &[u64],
     wide: bool,
-) -> Result<()> {
-    let (mut columns, mut shard) = (Columns::new(&map.types), 0);
-    for &row in order {
+    nanoseconds: &mut i64,
+) -> Result<Digest> {
+    let (mut columns, mut digest) = (Columns::new(&map.types), Digest::default());
+    for (position, &row) in order.iter().enumerate() {
         let (key, product) = (K::key(2 * row), Product::new(row, wide));
-        columns
-            .push_row(map.project(&K::cells(&key).chain(product.cells()).collect::<Vec<_>>()))?;
-        if columns.is_full() {
-            load.add_shard(number, shard, &columns)?;
+        let cells: Vec<_> = K::cells(&key).chain(product.cells()).collect();
+        digest += Digest::of_row(map.project(&cells));
+        columns.push_row(map.project(&cells))?;
+        if columns.is_full() || position + 1 == order.len() {
+            let start = Clock::Thread.nanoseconds();
+            load.add_shard(number, position, &columns)?;
+            *nanoseconds += Clock::Thread.nanoseconds() - start;
             columns.clear();
-            shard += 1;
         }
     }
-    Ok(load.add_shard(number, shard, &columns)?)
+    Ok(digest)
 }

@@ -1,14 +1,16 @@
 //! Applying changes, and what that does to readers and to the volume's size.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::Result;
 use fastrand::Rng;
 use tablecast::Dataset;
 
 use super::Stores;
-use super::data::{Keys, Product, random_keys};
+use super::data::{IntKey, Keys, Product, random_keys};
 use super::gets::REQUEST;
 use super::peers::{self, Lmdb};
 use crate::measure::{Clock, quantile, race};
@@ -71,27 +73,40 @@ pub fn apply<K: Keys>(stores: &Stores<K>) -> Result<()> {
     Ok(())
 }
 
-pub fn tail<K: Keys>(stores: &Stores<K>) -> Result<()> {
-    let keys = random_keys::<K>(stores.rows, 1_000_000, true);
-    // The first get of each request also pays for its view.
-    let measure = |dataset: &Dataset| {
-        let price = dataset.view()?.table("products")?.column::<i64>("price")?;
-        let (mut times, begun) = (Vec::with_capacity(10_000_000), Instant::now());
-        for keys in keys
-            .chunks(REQUEST)
-            .cycle()
-            .take_while(|_| begun.elapsed() < Duration::from_secs(2))
-        {
-            let mut start = Instant::now();
-            let view = dataset.view()?;
-            let table = view.table("products")?;
-            for key in keys {
-                black_box(table.get(key)?.map(|row| row.get(&price)).transpose()?);
-                let previous = std::mem::replace(&mut start, Instant::now());
-                times.push((start - previous).as_nanos() as f64);
-            }
+/// Prints the p99.9 of `get` in a copy with integer keys. The first get of each request also pays
+/// for its view.
+pub fn print_tail(directory: &Path, rows: u64) -> Result<()> {
+    let (dataset, keys) = (
+        Dataset::open(directory)?,
+        random_keys::<IntKey>(rows, 1_000_000, true),
+    );
+    let price = dataset.view()?.table("products")?.column::<i64>("price")?;
+    let mut times = vec![1.0; 3 * keys.len()];
+    for (keys, times) in keys.chunks(REQUEST).cycle().zip(times.chunks_mut(REQUEST)) {
+        let mut start = Instant::now();
+        let view = dataset.view()?;
+        let table = view.table("products")?;
+        for (key, time) in keys.iter().zip(times) {
+            black_box(table.get(key)?.map(|row| row.get(&price)).transpose()?);
+            let previous = std::mem::replace(&mut start, Instant::now());
+            *time = (start - previous).as_nanos() as f64;
         }
-        Ok(quantile(&mut times, 0.999))
+    }
+    // The first pass warms up.
+    println!("{}", quantile(&mut times[keys.len()..], 0.999));
+    Ok(())
+}
+
+pub fn tail<K: Keys>(stores: &Stores<K>) -> Result<()> {
+    // In one process, the writer's mappings would interrupt the reader, as a sidecar's cannot.
+    let measure = |dataset: &Dataset| {
+        let mut reader = Command::new(std::env::current_exe()?);
+        let output = reader
+            .args(["reader", "--rows", &stores.rows.to_string(), "--tail-of"])
+            .arg(dataset.directory())
+            .stderr(Stdio::inherit())
+            .output()?;
+        Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()?)
     };
     let mut ours = stores.ours(false)?;
     let (mut idle, mut busy) = (Vec::new(), Vec::new());
@@ -105,6 +120,25 @@ pub fn tail<K: Keys>(stores: &Stores<K>) -> Result<()> {
         quantile(&mut busy, 0.5),
         &[peer("idle", quantile(&mut idle, 0.5)).target(0.5)],
     );
+    Ok(())
+}
+
+pub fn load<K: Keys>(stores: &Stores<K>) -> Result<()> {
+    let ours = stores.ours(false)?;
+    report::row(
+        "building shards, a row",
+        "ns",
+        ours.build_nanoseconds as f64 / stores.rows as f64,
+        &[],
+    );
+    let view = ours.dataset.view()?;
+    let [verify] = race(
+        Clock::Thread,
+        1,
+        stores.rows as usize,
+        [&mut |_| Ok(view.verify().map(|()| 0)?)],
+    )?;
+    report::row("verifying, a row", "ns", verify, &[]);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -272,18 +273,18 @@ impl OwnedFile {
     }
 
     /// Makes sure that the bytes before `end` can be stored to through a mapping. On a full file
-    /// system, that would otherwise kill the process.
+    /// system, that would otherwise kill the process. Returns the range that it allocated, if any.
     #[inline]
-    pub(crate) fn allocate(&self, end: usize, file_size: usize) -> Result<()> {
+    pub(crate) fn allocate(&self, end: usize, file_size: usize) -> Result<Option<Range<usize>>> {
         if end as u64 <= self.writable.load(Ordering::Relaxed) {
-            Ok(())
+            Ok(None)
         } else {
-            self.grow(end as u64, file_size as u64)
+            self.grow(end as u64, file_size as u64).map(Some)
         }
     }
 
     #[cold]
-    fn grow(&self, end: u64, file_size: u64) -> Result<()> {
+    fn grow(&self, end: u64, file_size: u64) -> Result<Range<usize>> {
         let from = self.writable.load(Ordering::Relaxed);
         let to = end
             .max(from + (from / 4).min(128 << 10))
@@ -304,7 +305,7 @@ impl OwnedFile {
             allocate().map_err(|error| self.failure(error))?;
         }
         self.writable.store(to, Ordering::Relaxed);
-        Ok(())
+        Ok(from as usize..to as usize)
     }
 
     fn full(&self, needed: u64) -> Error {

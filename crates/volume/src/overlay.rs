@@ -218,7 +218,10 @@ impl Append<'_> {
         };
         let start = log_end(overlay);
         let size = size_of::<Record>() + self.row.len() + node.len();
-        self.file.allocate(start + size, overlay.file.size())?;
+        if let Some(allocated) = self.file.allocate(start + size, overlay.file.size())? {
+            // Once the pages exist, one fault in a reader maps many of them.
+            overlay.file.populate(allocated);
+        }
         let mut at = start;
         for bytes in [record.as_bytes(), self.row, node] {
             // SAFETY: the writer maps overlays writable, and nothing leads past the log's end.

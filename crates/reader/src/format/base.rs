@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use super::catalog::MapInfo;
 use super::fields::{Bits, Field, RowFormat};
 use super::hash::{Bucket, reduce};
-use super::mapping::{Access, Region};
+use super::mapping::{Access, HUGE_PAGE, Region};
 use super::order::{Cut, Heads, gallop};
 use super::sought::Sought;
 use super::{Checked, Damaged, FileName, Signature, read};
@@ -159,6 +159,12 @@ impl Base {
         self.file.size()
     }
 
+    /// Maps the part of the file that is too short for a huge page, in one call.
+    pub fn populate_tail(&self) {
+        self.file
+            .populate(self.size() / HUGE_PAGE * HUGE_PAGE..self.size());
+    }
+
     /// Reads the whole file, and compares it with its checksum.
     pub fn verify(&self) -> Checked<()> {
         let (contents, checksum) = self.file.all().split_last_chunk().ok_or(Damaged)?;
@@ -209,13 +215,32 @@ impl Base {
             .prefetch(reduce(hash, self.buckets().len()) * size_of::<Bucket>());
     }
 
-    /// The offset of the row that most likely has this hash.
+    /// Starts to fetch the rows that may have this hash, and returns the offset of the likeliest.
+    /// Where the hash may have overflowed into the next bucket, starts to fetch that.
     #[inline(always)]
     pub fn guess(&self, hash: u64) -> Option<u32> {
-        self.buckets()
-            .get(reduce(hash, self.buckets().len()))?
+        let at = reduce(hash, self.buckets().len());
+        let bucket = self.buckets().get(at)?;
+        let mut candidates = bucket
             .candidates(hash)
-            .next()
+            .inspect(|&offset| self.prefetch_row(offset));
+        let likeliest = candidates.next();
+        candidates.for_each(drop);
+        if likeliest.is_none() && bucket.is_full() {
+            self.buckets.prefetch((at + 1) * size_of::<Bucket>());
+        }
+        likeliest
+    }
+
+    /// Starts to fetch the rows with this hash that have overflowed into the next bucket.
+    #[inline]
+    pub fn prefetch_overflow(&self, hash: u64) {
+        if let Some([home, next, ..]) = self.buckets().get(reduce(hash, self.buckets().len())..)
+            && home.is_full()
+        {
+            next.candidates(hash)
+                .for_each(|offset| self.prefetch_row(offset));
+        }
     }
 
     /// Starts to fetch the start of a row. Most straddle two cache lines.
@@ -270,9 +295,10 @@ impl Base {
     pub fn seek(&self, info: &MapInfo, cut: &Cut<'_>) -> Checked<u32> {
         let heads = <[u64]>::ref_from_bytes(self.mark_heads.all()).map_err(|_| Damaged)?;
         let follows = |mark| cut.follows(info, self.row(self.mark(mark)?)?);
+        let nearby = |mark| self.mark_offsets.prefetch(mark * 4);
         let Some(mark) = self
             .heads
-            .count_before(info, heads, cut, follows)?
+            .count_before(info, heads, cut, nearby, follows)?
             .checked_sub(1)
         else {
             return Ok(0);
@@ -288,6 +314,18 @@ impl Base {
             offset = next;
         }
         Ok(offset)
+    }
+
+    /// As [`Base::seek`], for a place that is not before the row at `from` and often just after it.
+    pub fn seek_from(&self, info: &MapInfo, cut: &Cut<'_>, mut from: u32) -> Checked<u32> {
+        for _ in 0..3 {
+            if from >= self.end() || !cut.follows(info, self.row(from)?)? {
+                return Ok(from);
+            }
+            from = self.step(from)?.1;
+        }
+        self.prefetch_rows(from, 1024);
+        self.seek(info, cut)
     }
 
     /// Appends the offsets of the rows from the last mark before `end` up to `end`.

@@ -79,7 +79,7 @@ impl Map {
                 let lookup = &mut ring[at % RING];
                 if let Some(offset) = lookup.shard.base.guess(lookup.hash) {
                     lookup.guess = offset;
-                    lookup.shard.base.prefetch_row(offset);
+
                     lookup
                         .shard
                         .overlay
@@ -89,7 +89,9 @@ impl Map {
             }
             for at in stage(2) {
                 let lookup = &mut ring[at % RING];
-                if let Some(overlay) = &lookup.shard.overlay
+                if lookup.guess == NO_GUESS {
+                    lookup.shard.base.prefetch_overflow(lookup.hash);
+                } else if let Some(overlay) = &lookup.shard.overlay
                     && overlay.may_replace(lookup.guess) == Ok(true)
                 {
                     lookup.flagged = true;

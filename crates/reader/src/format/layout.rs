@@ -190,8 +190,14 @@ impl Layout {
         let file = Region::open(&path, access)?;
         SIGNATURE.check(file.bytes(0, size_of::<Signature>()), &path)?;
         let (header, entries) = Self::parse(&file, number).map_err(damaged)?;
+        // A new file beside known ones was written a moment ago, so mapping its pages reads no disk,
+        // and spares the requests that follow their faults.
+        let is_update = mapped
+            .catalog
+            .as_ref()
+            .is_some_and(|catalog| catalog.id == header.schema);
         let catalog = match &mapped.catalog {
-            Some(catalog) if catalog.id == header.schema => catalog.clone(),
+            Some(catalog) if is_update => catalog.clone(),
             _ => {
                 let catalog = Arc::new(Catalog::open(
                     directory,
@@ -216,9 +222,21 @@ impl Layout {
                 .ok_or(Damaged)
                 .map_err(damaged)?;
             let base = reuse(&mut mapped.bases, entry.base, || {
-                Base::open(directory, entry.base, info, access)
+                Base::open(directory, entry.base, info, access).inspect(|base| {
+                    if is_update {
+                        base.populate_tail()
+                    }
+                })
             })?;
-            let open_overlay = || Overlay::open(directory, entry.overlay, entry.base, info, access);
+            let open_overlay = || {
+                Overlay::open(directory, entry.overlay, entry.base, info, access).inspect(
+                    |overlay| {
+                        if is_update {
+                            overlay.file.populate(0..overlay.header.log_at())
+                        }
+                    },
+                )
+            };
             let overlay = (entry.overlay != 0)
                 .then(|| reuse(&mut mapped.overlays, entry.overlay, open_overlay))
                 .transpose()?;

@@ -66,7 +66,7 @@ impl Map {
         }
         let follows = |fence: usize| cut.follows(&self.info, self.shards[fence + 1].base.row(0)?);
         self.heads
-            .count_before(&self.info, &self.fences, cut, follows)
+            .count_before(&self.info, &self.fences, cut, |_| {}, follows)
     }
 
     /// The number of the shard that a key belongs in; 0 if there is none.

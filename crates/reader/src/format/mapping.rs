@@ -209,6 +209,27 @@ impl Region {
         }
     }
 
+    /// Maps the pages of a range in one call, rather than by a fault for every few. The region must
+    /// start at a page's boundary.
+    pub fn populate(&self, range: std::ops::Range<usize>) {
+        #[cfg(target_os = "linux")]
+        {
+            const LARGEST_PAGE: usize = 64 << 10;
+            let start = range.start / LARGEST_PAGE * LARGEST_PAGE;
+            let len = range.end.saturating_sub(start);
+            if let Ok(address) = self.locate(start, len) {
+                // SAFETY: the range is mapped, and its contents stay as they are.
+                let _ = unsafe {
+                    rustix::mm::madvise(
+                        address.as_ptr().cast(),
+                        len,
+                        rustix::mm::Advice::LinuxPopulateRead,
+                    )
+                };
+            }
+        }
+    }
+
     /// Asks the kernel to back the region with huge pages now. It is free to refuse.
     pub fn collapse(&self) {
         #[cfg(target_os = "linux")]

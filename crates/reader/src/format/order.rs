@@ -204,17 +204,40 @@ impl Heads {
     }
 
     /// Counts the keys that come before `cut`, in a sorted list of which `heads` are the heads.
-    /// `follows` is asked only about keys whose heads do not decide.
+    /// `follows` is asked only about keys whose heads do not decide. `nearby` hears early of
+    /// positions near the answer.
     #[inline(always)]
     pub fn count_before(
         &self,
         info: &MapInfo,
         heads: &[u64],
         cut: &Cut<'_>,
+        nearby: impl Fn(usize),
         follows: impl Fn(usize) -> Checked<bool>,
     ) -> Checked<usize> {
         let head = self.of(&info.key[0], &cut.cells[0]);
-        let below = heads.partition_point(|&other| other < head);
+        // Eight ways at a time, so that the cache misses of each step overlap.
+        let (mut start, mut len) = (0, heads.len());
+        while len > 8 {
+            let step = len / 8;
+            if step <= 8 {
+                [0, len / 2, len]
+                    .into_iter()
+                    .for_each(|at| nearby(start + at));
+            }
+            let passed = (1..8)
+                .filter(|way| heads[start + way * step] < head)
+                .count();
+            (start, len) = (
+                start + passed * step,
+                if passed == 7 { len - 7 * step } else { step },
+            );
+        }
+        let below = start
+            + heads[start..start + len]
+                .iter()
+                .filter(|&&other| other < head)
+                .count();
         if heads.get(below) != Some(&head) && cut.side != Side::AfterText {
             return Ok(below);
         }

@@ -21,30 +21,14 @@ struct Place {
 }
 
 impl Place {
-    fn start(shard: &Shard) -> Checked<Self> {
-        Ok(Self {
-            offset: 0,
-            node: shard
-                .overlay
-                .as_ref()
-                .map_or(Ok(0), |overlay| overlay.next(ROOT, 0))?,
-        })
-    }
-
-    fn end(shard: &Shard) -> Self {
-        Self {
-            offset: shard.base.end(),
-            node: 0,
-        }
-    }
-
-    fn of(shard: &Shard, info: &MapInfo, cut: &Cut<'_>) -> Checked<Self> {
-        let offset = shard.base.seek(info, cut)?;
-        let node = match &shard.overlay {
-            Some(overlay) if overlay.next(ROOT, 0)? != 0 => {
-                overlay.seek(info, offset, Some(cut))?.1
-            }
-            _ => 0,
+    /// The place at `cut`, whose offset in the base is known; with no cut, the shard's start.
+    fn new(shard: &Shard, info: &MapInfo, offset: u32, cut: Option<&Cut<'_>>) -> Checked<Self> {
+        let Some(overlay) = &shard.overlay else {
+            return Ok(Self { offset, node: 0 });
+        };
+        let node = match overlay.next(ROOT, 0)? {
+            1.. if cut.is_some() => overlay.seek(info, offset, cut)?.1,
+            first => first,
         };
         Ok(Self { offset, node })
     }
@@ -68,16 +52,27 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// The writer may add nodes at any moment. Finding the back first ensures that the front's node
-    /// is not beyond it.
     fn new(
         shard: &'a Shard,
         info: &MapInfo,
         from: Option<&Cut<'_>>,
         to: Option<&Cut<'_>>,
     ) -> Checked<Self> {
-        let back = to.map_or(Ok(Place::end(shard)), |cut| Place::of(shard, info, cut))?;
-        let front = from.map_or_else(|| Place::start(shard), |cut| Place::of(shard, info, cut))?;
+        let start = from.map_or(Ok(0), |cut| shard.base.seek(info, cut))?;
+        shard
+            .overlay
+            .iter()
+            .for_each(|overlay| overlay.prefetch_filter(start));
+        // The writer may add nodes at any moment. Finding the back's node first ensures that the
+        // front's is not beyond it.
+        let back = match to {
+            Some(cut) => Place::new(shard, info, shard.base.seek_from(info, cut, start)?, to)?,
+            None => Place {
+                offset: shard.base.end(),
+                node: 0,
+            },
+        };
+        let front = Place::new(shard, info, start, from)?;
         let steps_left = shard.overlay.as_ref().map_or(0, Overlay::step_limit);
         Ok(Self {
             shard,
@@ -110,7 +105,7 @@ impl<'a> Run<'a> {
         self.prepared_until = self.back.offset.min(from.saturating_add(WINDOW));
         self.shard
             .base
-            .prefetch_rows(from, (self.prepared_until - from).min(512) as usize);
+            .prefetch_rows(from, (self.prepared_until - from).min(1536) as usize);
         let Some(overlay) = &self.shard.overlay else {
             return Ok(());
         };
