@@ -4,7 +4,7 @@
 //! owner.json
 //! epochs/EPOCH/epoch.json                                what the epoch reads, and from where
 //!              rebuild.json, end.json                    why it should be, or was, replaced
-//!              manifests/POSITION-KIND-HASH.json         a snapshot; written after its shards
+//!              manifests/POSITION-TIME-KIND-HASH.json    a snapshot; written after its shards
 //!              shards/POSITION/MAP-SHARD-HASH.parquet
 //!              deltas/THROUGH-AFTER-...-HASH.zst
 //! ```

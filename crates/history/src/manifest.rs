@@ -92,6 +92,8 @@ pub struct ManifestName {
     pub version: Version,
     /// Where its rows came from.
     pub kind: SnapshotKind,
+    /// When it was written.
+    pub finished: Timestamp,
     key: String,
 }
 
@@ -105,7 +107,8 @@ fn kind_name(kind: SnapshotKind) -> &'static str {
 impl ManifestName {
     fn parse(epoch: Epoch, key: String) -> Option<Self> {
         let name = key.rsplit('/').next()?.strip_suffix(".json")?;
-        let [position, kind, _hash] = name.split('-').collect::<Vec<_>>().try_into().ok()?;
+        let [position, finished, kind, _hash] =
+            name.split('-').collect::<Vec<_>>().try_into().ok()?;
         let kind = [SnapshotKind::Full, SnapshotKind::Incremental]
             .into_iter()
             .find(|&k| kind_name(k) == kind)?;
@@ -115,6 +118,7 @@ impl ManifestName {
                 position: u64::from_str_radix(position, 16).ok()?,
             },
             kind,
+            finished: Timestamp::from_millisecond(finished.parse().ok()?).ok()?,
             key,
         })
     }
@@ -158,8 +162,9 @@ impl History {
             manifest,
         });
         let (Version { epoch, position }, kind) = (manifest.version, kind_name(manifest.kind));
+        let finished = manifest.finished.as_millisecond();
         let name = format!(
-            "manifests/{position:016x}-{kind}-{:032x}.json",
+            "manifests/{position:016x}-{finished}-{kind}-{:032x}.json",
             xxh3_128(&bytes)
         );
         Ok(self.bucket.put(&epoch::key(epoch, &name), bytes).await?)

@@ -1,8 +1,8 @@
 //! Delta segments. Each starts and ends between transactions, and is a run of frames that are
 //! compressed one by one, with a checksum, so that one of any size is read in bounded memory.
 //!
-//! A relay that was replaced may still store one that overlaps its successor's. Both hold the same
-//! transactions there, and readers skip what they have.
+//! Each starts where a stored one ends. A relay that was replaced may still store one beside its
+//! successor's, so the history is the chain that leads back from the last.
 
 use std::io::{self, Read, Write};
 
@@ -194,6 +194,25 @@ impl History {
             .collect())
     }
 
+    /// The segments that lead from `position` to the end of an epoch's history, in order.
+    pub async fn chain(&self, epoch: Epoch, position: u64) -> Result<Vec<Segment>> {
+        let mut chain: Vec<Segment> = Vec::new();
+        for segment in self.segments(epoch, position).await?.into_iter().rev() {
+            if chain
+                .last()
+                .is_none_or(|next| next.after == segment.through)
+            {
+                chain.push(segment);
+            }
+        }
+        if let Some(first) = chain.last().filter(|first| first.after > position) {
+            let missing = epoch::key(epoch, &format!("deltas/{:016x}-*", first.after));
+            return Err(Error::damaged(&missing, "it is gone"));
+        }
+        chain.reverse();
+        Ok(chain)
+    }
+
     /// Stores the records under the segment's name. After a failure it may be called again.
     pub async fn put_segment(
         &self,
@@ -214,7 +233,7 @@ impl History {
         Ok(Durable(segment.through))
     }
 
-    /// Opens a segment that [`History::segments`] listed.
+    /// Opens a segment that was listed.
     pub async fn read_segment(&self, epoch: Epoch, segment: &Segment) -> Result<SegmentReader> {
         let key = segment.key(epoch);
         let bytes = self

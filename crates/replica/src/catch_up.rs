@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use tablecast_history::{Error, History};
+use tablecast_history::History;
 use tablecast_protocol::delta::{self, Record};
 
 use crate::{Replica, Result};
@@ -21,34 +21,24 @@ impl Replica {
         let Some(start) = self.head().map(|head| head.cursor()) else {
             return Ok(());
         };
-        let segments = history.segments(start.epoch, start.position).await?;
-        let mut reached = start.position;
-        for segment in &segments {
-            // One that starts too late may still be overlapped by the next.
-            if segment.after > reached || reached >= self.limit {
-                continue;
+        for segment in history.chain(start.epoch, start.position).await? {
+            if segment.after >= self.limit {
+                break;
             }
-            if segment.last_commit.position > reached {
-                let mut frames = history.read_segment(start.epoch, segment).await?;
+            if segment.last_commit.position > segment.after.max(start.position) {
+                let mut frames = history.read_segment(start.epoch, &segment).await?;
                 while let Some(frame) = frames.next().await? {
                     delta::records(&frame).try_for_each(|record| self.apply(record?))?;
                 }
             }
-            reached = segment.through;
             self.apply(Record::Progress {
-                through: reached,
+                through: segment.through,
                 as_of: segment.as_of,
             })?;
             if !self.is_replaced() {
                 self.publish()?;
             }
         }
-        match segments.last() {
-            Some(last) if reached < last.through.min(self.limit) => {
-                let cause = format!("the segment after position {reached:016x} is gone");
-                Err(Error::damaged(&format!("the epoch {}", start.epoch), cause).into())
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }

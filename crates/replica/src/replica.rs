@@ -186,6 +186,14 @@ impl Replica {
                     (head.through, head.as_of) = (through, as_of.max(head.as_of));
                 }
             }
+            // The head lies within this transaction, so it is on another branch of the history.
+            (Record::Commit { position }, _)
+                if self.is_skipping && (head.through + 1..=self.limit).contains(&position) =>
+            {
+                return Err(Error::Inconsistent(
+                    "the copy has a version that the history lacks".into(),
+                ));
+            }
             _ if self.is_skipping => {}
             (_, None) => return Err(out_of_order()),
             (Record::Commit { position }, open) => {
