@@ -31,8 +31,8 @@ pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tablecast_protocol::crypto_provider();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
-    // Every role survives being killed, so none waits for its threads.
-    runtime.shutdown_background();
+    // Every role survives being killed, so its threads simply end with the process.
+    std::mem::forget(runtime);
     outcome
 }
 

@@ -4,13 +4,16 @@
 //! Each starts where a stored one ends. A relay that was replaced may still store one beside its
 //! successor's, so the history is the chain that leads back from the last.
 
-use std::io::{self, Read, Write};
+use std::{
+    io::{self, Read},
+    os::unix::fs::FileExt,
+};
 
 use bytes::BytesMut;
 use futures::{StreamExt, stream::BoxStream};
 use tablecast::model::Epoch;
-use tablecast_postgres::Commit;
-use tablecast_protocol::delta::{self, MAX_FRAME_BYTES};
+use tablecast_postgres::{Captured, Commit};
+use tablecast_protocol::delta::{self, MAX_FRAME_BYTES, Record};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -62,6 +65,23 @@ impl Segment {
         }
     }
 
+    /// Where it ends.
+    pub fn end(&self) -> Captured {
+        Captured {
+            through: self.through,
+            last_commit: self.last_commit,
+        }
+    }
+
+    /// The record that says where it ends.
+    pub fn progress(&self) -> Record<'static> {
+        Record::Progress {
+            through: self.through,
+            as_of: self.as_of,
+            last_commit: self.last_commit.position,
+        }
+    }
+
     /// Whether it holds no transaction.
     pub fn is_empty(&self) -> bool {
         self.last_commit.position <= self.after
@@ -108,6 +128,7 @@ pub struct SegmentWriter {
     records: Vec<u8>,
     frames: Vec<u8>,
     overflow: Option<NamedTempFile>,
+    overflow_bytes: u64,
     hash: Box<Xxh3>,
     raw_bytes: usize,
 }
@@ -143,8 +164,11 @@ impl SegmentWriter {
         if self.overflow.is_none() && self.frames.len() > MEMORY_BYTES {
             self.overflow = Some(NamedTempFile::with_prefix("tablecast-segment-")?);
         }
-        if let Some(file) = &mut self.overflow {
-            file.write_all(&std::mem::take(&mut self.frames))?;
+        if let Some(file) = &self.overflow {
+            // At an offset, so that a write that failed half-way can be repeated.
+            file.as_file()
+                .write_all_at(&self.frames, self.overflow_bytes)?;
+            self.overflow_bytes += std::mem::take(&mut self.frames).len() as u64;
         }
         Ok(())
     }

@@ -182,6 +182,8 @@ pub(crate) struct Server {
     pub max_slots: u32,
     /// Not counting ours.
     pub used_slots: u32,
+    /// Those of other Tablecast datasets that no relay reads.
+    pub idle_slots: Vec<String>,
     pub caps_retained_wal: bool,
     pub may_create_publication: bool,
     pub folds_ascii_only: bool,
@@ -195,6 +197,8 @@ pub(crate) async fn server(db: &mut Connection, slot: &str) -> Result<Server> {
           current_setting('synchronous_standby_names') AS synchronous_standby_names,
           current_setting('max_replication_slots')::int AS max_slots,
           (SELECT count(*) FROM pg_replication_slots WHERE NOT starts_with(slot_name, $1)) AS used_slots,
+          ARRAY(SELECT slot_name FROM pg_replication_slots
+                WHERE starts_with(slot_name, 'tablecast_') AND slot_name <> $1 AND NOT active) AS idle_slots,
           current_setting('max_slot_wal_keep_size') <> '-1' AS caps_retained_wal,
           has_database_privilege(current_database(), 'CREATE') AS may_create_publication,
           (SELECT datctype IN ('C', 'POSIX') AND coalesce(to_json(d) ->> 'datlocprovider', 'c') = 'c'

@@ -73,8 +73,13 @@ pub(crate) fn warnings(server: &Server) -> Vec<Refusal> {
     let message = "max_slot_wal_keep_size is unlimited, so only a running relay keeps the slot from \
                    filling the disk";
     let fix = "ALTER SYSTEM SET max_slot_wal_keep_size = '32GB'; SELECT pg_reload_conf();";
-    let unlimited = Refusal::new("UnlimitedWal", message).fixed_by(fix);
-    Vec::from_iter((!server.caps_retained_wal).then_some(unlimited))
+    let unlimited =
+        (!server.caps_retained_wal).then(|| Refusal::new("UnlimitedWal", message).fixed_by(fix));
+    let idle = server.idle_slots.iter().map(|slot| {
+        let message = format!("nothing reads the slot {slot}, which keeps WAL; drop it if its dataset is gone or has moved");
+        Refusal::new("IdleSlot", message).fixed_by(format!("SELECT pg_drop_replication_slot('{slot}');"))
+    });
+    idle.chain(unlimited).collect()
 }
 
 /// The table itself, if it and all below it are something that PostgreSQL can publish as one table.

@@ -20,12 +20,18 @@ use crate::{
 const SESSION_SETTINGS: &str = "
     SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres;
     SET extra_float_digits = 1; SET bytea_output = hex; SET quote_all_identifiers = off;
-    SET search_path = pg_catalog, public; SET standard_conforming_strings = on; SET array_nulls = on;
+    SET search_path = pg_catalog; SET standard_conforming_strings = on; SET array_nulls = on;
     SET row_security = off; SET jit = off; SET default_transaction_isolation = 'read committed';
     SET default_transaction_read_only = off; SET synchronous_commit = local;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '5s';
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
     SELECT set_config(name, '0', false) FROM pg_settings
     WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
+
+/// The path under which users write a `where` and see a `regclass`. Our own SQL never runs under it,
+/// since whoever may create in `public` could overload a function that it calls.
+pub(crate) const USERS_PATH: &str = "SET search_path = pg_catalog, public";
+pub(crate) const OUR_PATH: &str = "SET search_path = pg_catalog";
 
 /// An open session.
 pub struct Connection {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Connection, Error, Refusal, Result,
     catalog::Relation,
-    connection::only,
+    connection::{OUR_PATH, USERS_PATH, only},
     error::INSUFFICIENT_PRIVILEGE,
     sql::{self, identifier},
 };
@@ -67,16 +67,18 @@ impl Filter {
             .map(|c| format!("{} {}", identifier(&c.name), c.type_sql));
         db.execute(&format!("CREATE TABLE {scratch} ({})", sql::list(columns)))
             .await?;
+        db.execute(USERS_PATH).await?;
         // The text ends a single statement whose grammar allows nothing after one expression.
         db.query(
             &format!("CREATE INDEX ON {scratch} ((1)) WHERE {text}"),
             &[],
         )
         .await?;
+        db.execute(OUR_PATH).await?;
         let mut filter: Self = only(db.select(COMPILED, &[&scratch]).await?)?;
         let used = filter.columns.iter().filter_map(|name| table.column(name));
         filter.types = used.map(|column| column.type_sql.clone()).collect();
-        db.query(&filter.evaluation_sql(), &["[]"]).await?;
+        db.prepare("", &filter.evaluation_sql()).await?;
         Ok(filter)
     }
 
@@ -87,18 +89,17 @@ impl Filter {
         candidates: &[Candidate<'_>],
     ) -> Result<Vec<bool>> {
         let json = serde_json::to_string(candidates).expect("texts are JSON");
-        let rows =
-            db.query(&self.evaluation_sql(), &[&json])
-                .await
-                .map_err(|error| match error {
-                    // The server's message may quote the row.
-                    Error::Server { code, .. }
-                        if ["22", "23", "42", "P0"].contains(&&code[..2]) =>
-                    {
-                        Error::HistoryBroken(format!("a `where` failed on a row (SQLSTATE {code})"))
-                    }
-                    other => other,
-                })?;
+        // A function's body may count on the path.
+        db.execute(USERS_PATH).await?;
+        let rows = db.query(&self.evaluation_sql(), &[&json]).await;
+        db.execute(OUR_PATH).await?;
+        let rows = rows.map_err(|error| match error {
+            // The server's message may quote the row.
+            Error::Server { code, .. } if ["22", "23", "42", "P0"].contains(&&code[..2]) => {
+                Error::HistoryBroken(format!("a `where` failed on a row (SQLSTATE {code})"))
+            }
+            other => other,
+        })?;
         rows.iter().map(|row| Ok(row.text(0)? == "t")).collect()
     }
 
@@ -112,7 +113,7 @@ impl Filter {
         let columns = sql::list(self.columns.iter().zip(&self.types).enumerate().map(column));
         format!(
             "SELECT (SELECT ({}) IS TRUE FROM (SELECT {columns}) candidate) \
-             FROM json_array_elements($1::json) WITH ORDINALITY given(cells, place) ORDER BY place",
+             FROM pg_catalog.json_array_elements($1::json) WITH ORDINALITY given(cells, place) ORDER BY place",
             self.predicate
         )
     }

@@ -27,6 +27,8 @@ const FACTS: &str = "
   UNION ALL
     SELECT 'partition', inhparent, inhrelid::text, xmin::text FROM pg_inherits WHERE inhparent = ANY($1)
   UNION ALL
+    SELECT 'partition', inhrelid, 'parent', xmin::text FROM pg_inherits WHERE inhrelid = ANY($5::oid[])
+  UNION ALL
     SELECT CASE WHEN role = '' THEN 'unique' ELSE 'identity' END, indrelid, role || indkey::text, ''
     FROM pg_index, unnest(ARRAY['', CASE WHEN indisprimary THEN 'primary ' END,
         CASE WHEN indisreplident THEN 'replica ' END]) role
@@ -131,6 +133,22 @@ impl Fingerprint {
         )
     }
 
+    /// A column's `attnum` in one relation.
+    pub fn column_number(&self, relation: u32, name: &str) -> Option<u16> {
+        self.0
+            .get(&(Kind::Column, relation, name.into()))?
+            .split(' ')
+            .next()?
+            .parse()
+            .ok()
+    }
+
+    /// Whether the publication lists the relation itself, and not just its schema, root or database.
+    pub fn is_listed(&self, relation: u32) -> bool {
+        self.0
+            .contains_key(&(Kind::Published, relation, String::new()))
+    }
+
     pub fn of(plan: &Plan, rows: &[Row]) -> Result<Self> {
         let owners = owners(plan);
         let mut facts = BTreeMap::new();
@@ -193,7 +211,7 @@ impl Plan {
             let publication = &self.publication;
             return Err(Error::HistoryBroken(match kind {
                 Kind::Table => format!("{table} was dropped, renamed or altered"),
-                Kind::Partition => format!("the partitions or children of {table} changed"),
+                Kind::Partition => format!("the partitions, children or parent of {table} changed"),
                 Kind::Column | Kind::Virtual | Kind::Nullable => {
                     format!("the column \"{name}\" of {table} was added, dropped or altered")
                 }
@@ -209,6 +227,12 @@ impl Plan {
                 // Sent under its root's name, a partition's truncation sends nothing.
                 Kind::Storage if tables.iter().any(|table| table.streams_as_root) => {
                     format!("a partition of {table} was truncated or rewritten")
+                }
+                // Only a listed table is barred from being unlogged, loaded and logged again.
+                Kind::Storage if !self.fingerprint.is_listed(*subject) => {
+                    format!(
+                        "{table} was truncated or rewritten, and {publication} does not list it by name"
+                    )
                 }
                 // Together these are `ALTER COLUMN ... USING`, which can keep the type and change the values.
                 Kind::Touched if changed(&&(Kind::Storage, *subject, String::new())) => {

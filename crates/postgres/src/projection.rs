@@ -32,6 +32,8 @@ pub struct Projection {
     /// The tables that each streamed relation feeds: two, if a partition and its root are both listed.
     feeds: HashMap<u32, Vec<Feed>>,
     commit_start: u64,
+    /// Where the last transaction that made a record ends.
+    last_commit: u64,
     /// Whether the open transaction has made a record.
     has_begun: bool,
     encoder: Encoder,
@@ -75,6 +77,7 @@ impl Projection {
             replay,
             feeds,
             commit_start: 0,
+            last_commit: replay.last_stored().position,
             has_begun: false,
             encoder: Encoder::default(),
         }
@@ -115,7 +118,7 @@ impl Projection {
             }
             Message::Relation(relation) => {
                 for feed in self.feeds.get_mut(&relation.oid).into_iter().flatten() {
-                    feed.places = places(&self.plan.tables[feed.table], &relation);
+                    feed.places = places(&self.plan, feed.table, &relation);
                 }
                 return Ok(());
             }
@@ -191,9 +194,11 @@ impl Projection {
             Step::Commit(_) if !self.has_begun => return Ok(()),
             Step::Commit(commit) => {
                 self.has_begun = false;
+                self.replay.meet(self.commit_start, commit)?;
                 if !is_new {
-                    return self.replay.meet_again(commit);
+                    return Ok(());
                 }
+                self.last_commit = commit.position;
                 out.last_commit = Some(commit);
                 out.frame.push(Record::Commit {
                     position: commit.position,
@@ -210,8 +215,8 @@ impl Projection {
             },
         };
         if !std::mem::replace(&mut self.has_begun, true) && is_new {
-            self.replay.reach(self.commit_start)?;
             out.frame.push(Record::Begin {
+                last_commit: self.last_commit,
                 commit_start: self.commit_start,
             });
         }
@@ -223,7 +228,8 @@ impl Projection {
     }
 }
 
-fn places(table: &TablePlan, relation: &Relation) -> Option<Vec<usize>> {
+fn places(plan: &Plan, table: usize, relation: &Relation) -> Option<Vec<usize>> {
+    let table = &plan.tables[table];
     let by_name: HashMap<_, _> = relation
         .columns
         .iter()
@@ -237,7 +243,20 @@ fn places(table: &TablePlan, relation: &Relation) -> Option<Vec<usize>> {
         let same_type = (sent.type_oid, sent.typmod) == (wanted.type_oid, wanted.typmod);
         (same_type && (sent.in_identity || !needs_old_value)).then_some(place)
     };
-    table.columns.iter().enumerate().map(place).collect()
+    let places: Vec<_> = table
+        .columns
+        .iter()
+        .enumerate()
+        .map(place)
+        .collect::<Option<_>>()?;
+    // Names that were swapped, and later swapped back, show only in their order.
+    let numbers = table
+        .columns
+        .iter()
+        .map(|column| plan.fingerprint.column_number(relation.oid, &column.name));
+    let mut order: Vec<_> = numbers.zip(&places).collect();
+    order.sort_unstable();
+    order.is_sorted_by_key(|(_, place)| place).then_some(places)
 }
 
 /// Takes away the side of each change that its table's `where` does not match.

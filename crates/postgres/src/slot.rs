@@ -78,7 +78,7 @@ pub struct System {
 }
 
 impl SlotHolder {
-    /// Takes the right to capture, unless another relay has it.
+    /// Takes the right to capture, unless another relay has it. `db` is fenced along with it.
     pub async fn acquire(
         source: &Source,
         db: &mut Connection,
@@ -104,6 +104,18 @@ impl SlotHolder {
         )? {
             return Ok(None);
         }
+        // A frozen predecessor's SQL session outlives its right, and could drop our slot when it wakes.
+        let (high, low) = (
+            (names.lock_key >> 33) as u32 & i32::MAX as u32,
+            names.lock_key as u32 >> 1,
+        );
+        db.execute(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks
+             WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({high}, {low}, 2)
+               AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+             SELECT pg_advisory_lock({high}, {low})"
+        ))
+        .await?;
         let system = identify(&mut session).await?;
         Ok(Some(Self {
             session,

@@ -8,7 +8,7 @@ use tablecast::model::{Cell, Lsn, TableSchema, row};
 
 use crate::{
     Connection, Error, Names, Plan, Result, Source,
-    connection::only,
+    connection::{USERS_PATH, only},
     error::LOCK_NOT_AVAILABLE,
     nudge, slot,
     sql::{self, identifiers, literal},
@@ -41,6 +41,9 @@ impl<'a> SnapshotReader<'a> {
         patience: Duration,
     ) -> Result<Self> {
         let mut session = Connection::open(source).await?;
+        session
+            .execute(&format!("SET application_name = {}", names.slot))
+            .await?;
         let mut exporter = Connection::open_for_replication(source).await?;
         let timeline = slot::identify(&mut exporter).await?.timeline;
         let now = db.execute("SELECT to_json(now()) #>> '{}'").await?;
@@ -124,6 +127,7 @@ impl<'a> SnapshotReader<'a> {
             .as_ref()
             .map_or("true", |filter| &filter.predicate);
         let name = sql::table(&table.schema.name);
+        self.session.execute(USERS_PATH).await?;
         self.session
             .start_copy(&format!(
                 "COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT"
@@ -177,6 +181,16 @@ pub async fn give_way(mut db: Connection, pid: i32) -> Error {
             Err(error) => return error,
         }
     }
+}
+
+/// Ends a snapshot of this dataset that makes another process wait. It is for a Job that is frozen or
+/// cut off, and so cannot [`give_way`].
+pub async fn evict_blocking_snapshots(db: &mut Connection, names: &Names) -> Result<()> {
+    const SQL: &str = "
+        SELECT pg_terminate_backend(reader.pid) FROM pg_stat_activity reader
+        WHERE application_name = $1 AND usename = current_user AND EXISTS (
+            SELECT FROM pg_locks WHERE NOT granted AND reader.pid = ANY(pg_blocking_pids(pg_locks.pid)))";
+    db.query(SQL, &[&names.slot]).await.map(drop)
 }
 
 /// Turns lines of `COPY`'s text format into encoded rows.

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     Error, Result, SlotHolder,
+    connection::USERS_PATH,
     pgoutput::{self, Message},
     sql::identifier,
     wire::{self, Receiver, Sender},
@@ -32,6 +33,7 @@ impl SlotHolder {
              (proto_version '1', publication_names '{publication}', messages 'true')",
             self.names.slot
         );
+        self.session.execute(USERS_PATH).await?;
         self.session.start_copy(&command).await?;
         let stream = ChangeStream {
             receiver: self.session.receiver,

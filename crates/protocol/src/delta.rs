@@ -22,8 +22,9 @@ const LENGTH_BYTES: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the fields are described above")]
 pub enum Record<'a> {
-    /// A transaction starts. A state holds it if its position is past `commit_start`.
-    Begin { commit_start: u64 },
+    /// A transaction starts, after the one that ended at `last_commit`. A state holds it if its
+    /// position is past `commit_start`.
+    Begin { commit_start: u64, last_commit: u64 },
     /// A new row.
     Insert {
         table: u32,
@@ -46,12 +47,16 @@ pub enum Record<'a> {
     },
     /// All rows go.
     Truncate { table: u32 },
-    /// A full snapshot of the state at `position` is under way, so its digest is worth keeping.
+    /// A snapshot may be taken of the state at `position`, so its digest is worth keeping.
     Mark { position: u64 },
     /// The transaction ends, and makes the version at `position`.
     Commit { position: u64 },
     /// Every commit up to `through` came before this record, and the database was there at `as_of`.
-    Progress { through: u64, as_of: i64 },
+    Progress {
+        through: u64,
+        as_of: i64,
+        last_commit: u64,
+    },
     /// The relay's own heartbeat, which no segment holds: the newest snapshot in the bucket, and
     /// whether the follower has been sent all that there was when it connected.
     Head {

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 pub struct RelayStatus {
     /// Whether this relay reads the database's changes right now.
     pub capturing: bool,
-    /// Why it does not. A relay that only waits for another to stop has none.
+    /// Why it does not, or what else is wrong. A relay that only waits for another to stop has none.
     pub problem: Option<Problem>,
+    /// Risks in the database that stop nothing.
+    pub warnings: Vec<Problem>,
     /// The newest version that pods can have.
     pub version: Option<String>,
     /// The newest epoch, while it waits for its first snapshot.

@@ -26,6 +26,7 @@ pub(crate) enum Concern {
     Capture,
     Upload,
     Listing,
+    Checks,
 }
 
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub(crate) struct Capture {
     /// Why the newest epoch was opened.
     pub cause: Option<Problem>,
     pub drifts: u32,
+    pub warnings: Vec<Problem>,
     pub last_snapshot: Option<SnapshotSummary>,
     pub last_full_snapshot_time: Option<Timestamp>,
     pub retained_wal_bytes: Option<u64>,
@@ -93,6 +95,7 @@ impl State {
                 .is_some_and(|(head, at)| head.last_stored_change > at.position),
             retained_wal_bytes: capture.retained_wal_bytes,
             drifts: capture.drifts,
+            warnings: capture.warnings.clone(),
             pods,
         }
     }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use tablecast_history::History;
-use tablecast_protocol::delta::{self, Record};
+use tablecast_protocol::delta;
 
 use crate::{Replica, Result};
 
@@ -31,10 +31,7 @@ impl Replica {
                     delta::records(&frame).try_for_each(|record| self.apply(record?))?;
                 }
             }
-            self.apply(Record::Progress {
-                through: segment.through,
-                as_of: segment.as_of,
-            })?;
+            self.apply(segment.progress())?;
             if !self.is_replaced() {
                 self.publish()?;
             }

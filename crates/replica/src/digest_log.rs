@@ -1,42 +1,56 @@
-//! The digests of recent states, kept until a manifest says what one of them should have been.
+//! The digests of the states where a snapshot can end, kept until a manifest says what one should be.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::RangeInclusive};
 
 use tablecast::model::Digest;
 
-/// A snapshot's mark follows its position within a moment, and so within this many commits.
-const RECENT_COMMITS: usize = 8192;
+/// A mark follows its position within a moment, and so within this many commits. Marks come every
+/// few seconds, so as many of them last for hours.
+const KEPT: usize = 8192;
 
 #[derive(Default)]
 pub(crate) struct DigestLog {
     recent: VecDeque<(u64, Digest)>,
-    marked: Option<(u64, Digest)>,
+    /// Each with the positions that it stands for.
+    marked: VecDeque<(RangeInclusive<u64>, Digest)>,
+}
+
+fn push<T>(log: &mut VecDeque<T>, entry: T) {
+    if log.len() == KEPT {
+        log.pop_front();
+    }
+    log.push_back(entry);
 }
 
 impl DigestLog {
     pub fn record(&mut self, position: u64, digest: Digest) {
-        if self.recent.len() == RECENT_COMMITS {
-            self.recent.pop_front();
-        }
-        self.recent.push_back((position, digest));
+        push(&mut self.recent, (position, digest));
     }
 
-    /// Keeps the digest at `position` for as long as its snapshot takes.
+    /// Keeps the digest at `position` for as long as a snapshot takes.
     pub fn mark(&mut self, position: u64) {
-        self.marked = self.at(position).map(|digest| (position, digest));
+        if let Some((commit, digest)) = self.last_commit_at(position) {
+            push(&mut self.marked, (commit..=position, digest));
+        }
     }
 
     /// The digest of the state at `position`, which the replica must have passed.
     pub fn at(&self, position: u64) -> Option<Digest> {
-        let marked = self.marked.filter(|&(marked, _)| marked == position);
-        let recent = || {
-            self.recent
-                .iter()
-                .rev()
-                .find(|&&(commit, _)| commit <= position)
-                .copied()
-        };
-        marked.or_else(recent).map(|(_, digest)| digest)
+        let marked = self
+            .marked
+            .iter()
+            .find(|(positions, _)| positions.contains(&position));
+        marked
+            .map(|&(_, digest)| digest)
+            .or_else(|| Some(self.last_commit_at(position)?.1))
+    }
+
+    fn last_commit_at(&self, position: u64) -> Option<(u64, Digest)> {
+        self.recent
+            .iter()
+            .rev()
+            .find(|&&(commit, _)| commit <= position)
+            .copied()
     }
 }
 
@@ -54,7 +68,10 @@ mod tests {
             [9, 19, 20].map(|at| log.at(at)),
             [None, Some(Digest(1)), Some(Digest(2))]
         );
-        (0..RECENT_COMMITS as u64).for_each(|commit| log.record(30 + commit, Digest(3)));
-        assert_eq!([15, 20].map(|at| log.at(at)), [Some(Digest(1)), None]);
+        (0..KEPT as u64).for_each(|commit| log.record(30 + commit, Digest(3)));
+        assert_eq!(
+            [10, 15, 20].map(|at| log.at(at)),
+            [Some(Digest(1)), Some(Digest(1)), None]
+        );
     }
 }

@@ -47,6 +47,8 @@ pub struct Replica {
     published: Option<Position>,
     /// Whether a snapshot has been adopted since the last publication.
     is_replaced: bool,
+    /// Whether the head is a snapshot, whose position may lie between commits.
+    is_at_snapshot: bool,
     transaction: Option<Transaction>,
     /// Whether the records that come belong to a transaction that is not wanted.
     is_skipping: bool,
@@ -75,6 +77,7 @@ impl Replica {
             head: None,
             published,
             is_replaced: false,
+            is_at_snapshot: false,
             transaction: None,
             is_skipping: false,
             digests: DigestLog::default(),
@@ -129,7 +132,7 @@ impl Replica {
             through: version.position,
             as_of: manifest.as_of.as_microsecond(),
         }));
-        self.is_replaced = true;
+        (self.is_replaced, self.is_at_snapshot) = (true, true);
         Ok(())
     }
 
@@ -137,7 +140,7 @@ impl Replica {
     pub fn discard(&mut self) -> Result<()> {
         let discarded = self.volume.discard();
         self.start_at(self.published);
-        self.is_replaced = false;
+        (self.is_replaced, self.is_at_snapshot) = (false, false);
         Ok(discarded?)
     }
 
@@ -164,15 +167,31 @@ impl Replica {
     pub fn apply(&mut self, record: Record<'_>) -> Result<()> {
         let out_of_order = || Error::Inconsistent("a delta record is out of order".into());
         let head = self.head.as_mut().ok_or_else(out_of_order)?;
+        // A restore or a replaced relay may have left this copy with a commit that the history lacks.
+        let follows = |last_commit: u64| {
+            let ours = head.version.position;
+            let is_same = last_commit == ours || (self.is_at_snapshot && last_commit < ours);
+            is_same.then_some(()).ok_or_else(|| {
+                Error::Inconsistent("the copy is on another branch of the history".into())
+            })
+        };
         match (record, &mut self.transaction) {
             (Record::Head { .. }, _) => {}
-            (Record::Begin { commit_start }, open) => {
+            (Record::Mark { position }, _) => self.digests.mark(position),
+            (
+                Record::Begin {
+                    commit_start,
+                    last_commit,
+                },
+                open,
+            ) => {
                 self.is_skipping = !(head.through..self.limit).contains(&commit_start);
                 match open {
                     _ if self.is_skipping => {}
                     Some(open) if open.commit_start == commit_start => open.received = 0,
                     Some(_) => return Err(out_of_order()),
                     None => {
+                        follows(last_commit)?;
                         *open = Some(Transaction {
                             commit_start,
                             applied: 0,
@@ -181,23 +200,23 @@ impl Replica {
                     }
                 }
             }
-            (Record::Progress { through, as_of }, open) => {
+            (
+                Record::Progress {
+                    through,
+                    as_of,
+                    last_commit,
+                },
+                open,
+            ) => {
                 if open.is_none() && (head.through..=self.limit).contains(&through) {
+                    follows(last_commit)?;
                     (head.through, head.as_of) = (through, as_of.max(head.as_of));
                 }
-            }
-            // The head lies within this transaction, so it is on another branch of the history.
-            (Record::Commit { position }, _)
-                if self.is_skipping && (head.through + 1..=self.limit).contains(&position) =>
-            {
-                return Err(Error::Inconsistent(
-                    "the copy has a version that the history lacks".into(),
-                ));
             }
             _ if self.is_skipping => {}
             (_, None) => return Err(out_of_order()),
             (Record::Commit { position }, open) => {
-                *open = None;
+                (*open, self.is_at_snapshot) = (None, false);
                 (head.version.position, head.through) = (position, position);
                 self.digests.record(position, self.volume.digest());
             }
@@ -222,8 +241,8 @@ impl Replica {
             } => self.volume.update(table as usize, old_key, row)?,
             Record::Delete { table, key } => self.volume.delete(table as usize, key)?,
             Record::Truncate { table } => self.volume.truncate(table as usize)?,
-            Record::Mark { position } => self.digests.mark(position),
             Record::Begin { .. }
+            | Record::Mark { .. }
             | Record::Commit { .. }
             | Record::Progress { .. }
             | Record::Head { .. } => {}

@@ -130,6 +130,9 @@ impl Job<'_> {
             encode(&encoded, chunks, &bar, store)
         });
         let ((), (digests, maps)) = tokio::try_join!(biased; copy_politely, upload)?;
+        // The locks do not keep out all DDL: a partition can be attached, or an enum altered.
+        plan.verify(&mut Connection::open(&self.source).await?)
+            .await?;
         let (kind, finished) = (SnapshotKind::Full, Timestamp::now());
         Ok((
             Manifest {

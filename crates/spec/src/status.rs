@@ -20,6 +20,8 @@ pub struct DatasetStatus {
     /// About how large one pod's copy is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local_copy_bytes: Option<i64>,
+    /// How often a snapshot found that the replicated rows differ from the database's.
+    pub drifts: Option<i64>,
     /// What the dataset costs the database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceStatus>,
@@ -61,6 +63,9 @@ pub struct PodsStatus {
     pub current: i64,
     /// The others.
     pub stale: i64,
+    /// How often they found their copy wrong and loaded it again, all told.
+    #[serde(default)]
+    pub repairs: i64,
     /// The oldest version that any pod serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oldest_version: Option<String>,

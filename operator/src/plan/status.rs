@@ -209,6 +209,10 @@ fn findings(
             },
         ),
     };
+    let warnings = capturing.iter().flat_map(|answer| &answer.status.warnings);
+    let advice: String = warnings
+        .map(|warning| format!(". Warning: {}", warning.message.trim_end_matches('.')))
+        .collect();
     let unless = |type_, problem: Option<Problem>, fine| {
         (type_, Some(problem.is_none()), problem.unwrap_or(fine))
     };
@@ -221,7 +225,7 @@ fn findings(
         unless(
             "Capturing",
             capturing.err(),
-            Reason::Capturing.because("the relay reads the database's changes"),
+            Reason::Capturing.because(format!("the relay reads the database's changes{advice}")),
         ),
         unless(
             "SnapshotFresh",
@@ -261,6 +265,7 @@ fn pods(summary: &PodSummary) -> PodsStatus {
         total: summary.total.into(),
         current: summary.current.into(),
         stale: summary.stale.into(),
+        repairs: summary.repairs.into(),
         oldest_version: summary.oldest_version.clone(),
         laggards: laggards.collect(),
     }

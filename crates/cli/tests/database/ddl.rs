@@ -102,6 +102,8 @@ fn ddl_that_changes_nothing_replicated_costs_no_rebuild() {
 fn ddl_that_is_undone_while_the_relay_is_down_is_still_noticed() {
     let (rig, mut run) = Rig::running(T);
     let ours = rig.slot();
+    let swap =
+        "ALTER TABLE t RENAME n TO x; ALTER TABLE t RENAME m TO n; ALTER TABLE t RENAME x TO m;";
     for sql in [
         format!(
             "ALTER PUBLICATION {ours} DROP TABLE t; UPDATE t SET n = n + 1; ALTER PUBLICATION {ours} ADD TABLE t"
@@ -111,11 +113,16 @@ fn ddl_that_is_undone_while_the_relay_is_down_is_still_noticed() {
              ALTER PUBLICATION {ours} SET (publish = 'insert, update, delete, truncate')"
         ),
         format!("DROP PUBLICATION {ours}; UPDATE t SET n = n + 1"),
+        format!("ALTER PUBLICATION {ours} SET (publish = 'insert'); UPDATE t SET n = n + 1"),
+        "ALTER TABLE t ADD m int DEFAULT 0".into(),
+        format!("{swap} UPDATE t SET n = 1000 WHERE id = 2; {swap}"),
         "ALTER TABLE t ALTER n TYPE bigint USING n * 2; ALTER TABLE t ALTER n TYPE int".into(),
     ] {
         run.stop(Signal::KILL);
         rig.sql(&sql);
         run = rig.run();
+        rig.await_equal("t");
+        rig.sql("UPDATE t SET n = n + 1 WHERE id = 3");
         rig.await_equal("t");
     }
 }
@@ -205,4 +212,49 @@ fn a_changed_function_in_where_reaches_the_copy() {
     rig.await_equal_to("copy", "t", "SELECT * FROM t WHERE n > 5");
     rig.sql(&function(15));
     rig.await_equal_to("copy", "t", "SELECT * FROM t WHERE n > 15");
+}
+
+#[test]
+fn what_a_publication_of_all_tables_lets_slip_reaches_the_copy() {
+    let sql =
+        format!("{T} CREATE PUBLICATION theirs FOR ALL TABLES WITH (publish_via_partition_root)");
+    let rig = Rig::new(
+        &sql,
+        "source: {publicationName: theirs}\ntables: [{name: t}]",
+    );
+    let _run = rig.run();
+    assert_follows(
+        &rig,
+        &["ALTER TABLE t SET UNLOGGED; UPDATE t SET n = 7; ALTER TABLE t SET LOGGED"],
+    );
+    rig.sql("CREATE TABLE root (LIKE t) PARTITION BY RANGE (id); ALTER TABLE root ATTACH PARTITION t DEFAULT");
+    rig.sql("UPDATE t SET n = 8");
+    rig.await_sql("SELECT count(*) FROM pg_replication_slots", "0");
+    rig.sql("ALTER TABLE root DETACH PARTITION t");
+    rig.await_equal("t");
+}
+
+#[test]
+fn the_checks_go_on_while_the_relay_captures() {
+    let sql = "CREATE ROLE app LOGIN REPLICATION; GRANT SELECT ON t TO app; CREATE PUBLICATION theirs FOR TABLE t";
+    let mut rig = Rig::new(
+        &format!("{T} {sql}"),
+        "source: {publicationName: theirs}\ntables: [{name: t}]",
+    );
+    rig.url = rig.url.replace("postgres@", "app@");
+    let _roles = rig.start_roles();
+    rig.sql("REVOKE SELECT ON t FROM app; UPDATE t SET n = 0");
+    assert!(
+        rig.await_problem("MissingPrivilege")
+            .contains("GRANT SELECT")
+    );
+    rig.await_equal("t");
+    rig.sql("GRANT SELECT ON t TO app; SELECT pg_create_logical_replication_slot('tablecast_gone', 'pgoutput')");
+    let warnings = rig.await_status("the advice", |status| {
+        (status.problem.is_none() && status.warnings.len() == 2).then_some(status.warnings)
+    });
+    assert_eq!(
+        [&warnings[0].reason, &warnings[1].reason],
+        ["IdleSlot", "UnlimitedWal"]
+    );
 }

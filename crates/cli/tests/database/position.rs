@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use tablecast_testbed::{Postgres, Process, Shutdown, Signal, free_port, output_of, wait_until};
 
-use crate::rig::{DEADLINE, Rig, Sampler, T, copy_rows, setting, status_on};
+use crate::rig::{DEADLINE, Rig, Sampler, T, copy_rows, query_rows, setting, status_on};
 
 const SPEC: &str = "tables: [{name: t}]";
 
@@ -167,27 +167,110 @@ fn a_slot_that_is_dropped_advanced_or_invalidated_means_a_rebuild() {
     }
 }
 
-#[test]
-fn a_server_restored_with_its_slot_that_writes_past_the_old_position_means_a_rebuild() {
-    let (mut rig, mut run) = Rig::running(T);
-    let data = rig.pg.data_dir().to_owned();
-    let saved = rig.path("saved");
+/// Runs `lost`, and then puts back the server's files as they were before it.
+fn restore_after(rig: &mut Rig, lost: impl FnOnce(&mut Rig)) {
+    let (data, saved) = (rig.pg.data_dir().to_owned(), rig.path("saved"));
     let copy_files = |from, to| output_of(Command::new("cp").arg("-a").args([from, to])).unwrap();
     rig.pg.stop(Shutdown::Fast);
     copy_files(&data, &saved);
     rig.pg.start_again();
-    rig.sql("UPDATE t SET body = 'lost in the restore'");
-    await_confirmed(&rig);
-    rig.await_equal("t");
-
-    run.stop(Signal::KILL);
-    rig.pg.stop(Shutdown::Fast);
+    lost(rig);
+    rig.pg.stop(Shutdown::Immediate);
     fs::remove_dir_all(&data).unwrap();
     copy_files(&saved, &data);
     rig.pg.start_again();
     rig.sql("CREATE TABLE filler AS SELECT generate_series(1, 100000); UPDATE t SET n = 0");
+}
+
+#[test]
+fn a_server_restored_with_its_slot_that_writes_past_the_old_position_means_a_rebuild() {
+    let (mut rig, mut run) = Rig::running(T);
+    restore_after(&mut rig, |rig| {
+        rig.sql("UPDATE t SET body = 'lost in the restore'");
+        await_confirmed(rig);
+        rig.await_equal("t");
+        run.stop(Signal::KILL);
+    });
     let _run = rig.run();
     rig.await_equal("t");
+}
+
+#[test]
+fn a_restore_that_loses_what_only_pods_had_is_noticed_by_the_relay_or_else_by_the_pod() {
+    for relay_survives in [true, false] {
+        let mut rig = Rig::new(T, SPEC).with_minio(SPEC);
+        let (mut relay, _sidecar) = rig.start_roles();
+        restore_after(&mut rig, |rig| {
+            rig.sync();
+            rig.minio.as_mut().unwrap().stop();
+            rig.sql("UPDATE t SET body = 'lost in the restore'");
+            rig.await_equal("t");
+            if !relay_survives {
+                relay.stop(Signal::KILL);
+            }
+        });
+        if relay_survives {
+            // By then it has given up its last upload.
+            rig.await_status("a new session", |status| {
+                status
+                    .problem
+                    .filter(|problem| problem.message.contains("owner.json"))
+            });
+        }
+        rig.minio.as_mut().unwrap().start_again();
+        let _successor = (!relay_survives).then(|| rig.relay());
+        wait_until("an equal copy", DEADLINE, || {
+            if status_on(rig.relay_port).is_some_and(|status| status.rebuild.is_some()) {
+                rig.take_awaited_snapshot();
+            }
+            copy_rows(&rig.open("copy").view().unwrap(), "t")
+                == Some(query_rows(&mut rig.client(), "TABLE t"))
+        });
+    }
+}
+
+/// A Job that is stopped in the middle of reading the first table.
+fn freeze_a_job(sql: &str) -> (Rig, Process, Process) {
+    let first = "CREATE TABLE first AS SELECT g AS id, repeat(md5(g::text), 30) FROM generate_series(1, 40000) g;
+                 ALTER TABLE first ADD PRIMARY KEY (id);";
+    let rig = Rig::new(
+        &format!("{first} {sql}"),
+        "tables: [{name: first}, {name: t}]",
+    );
+    let relay = rig.relay();
+    rig.await_status("an epoch", |status| status.rebuild);
+    let mut client = rig.client();
+    let mut job = Process::spawn("snapshot", &mut rig.command(&["snapshot"]));
+    // It runs only in short steps, so that it cannot get past the table unseen.
+    wait_until("the Job to read", DEADLINE, || {
+        job.signal(Signal::CONT);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        job.signal(Signal::STOP);
+        !client
+            .query("SELECT FROM pg_stat_progress_copy", &[])
+            .unwrap()
+            .is_empty()
+    });
+    (rig, relay, job)
+}
+
+#[test]
+fn a_frozen_job_does_not_hold_up_ddl() {
+    let (rig, _relay, _job) = freeze_a_job(T);
+    rig.sql("SET lock_timeout = '60s'; TRUNCATE t");
+}
+
+#[test]
+fn a_partition_attached_during_a_snapshot_fails_it() {
+    let (rig, _relay, mut job) = freeze_a_job(
+        "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+         CREATE TABLE part (LIKE t INCLUDING ALL); INSERT INTO part VALUES (1, 666);",
+    );
+    rig.sql("UPDATE part SET n = 777; ALTER TABLE t ATTACH PARTITION part DEFAULT");
+    job.signal(Signal::CONT);
+    assert!(!job.wait(DEADLINE).success());
+    // The relay may have replaced the publication by the time that the Job looks.
+    assert!(["the partitions", "the publication"].iter().any(|cause| job.log().contains(cause)));
 }
 
 /// Stops the primary, and puts a promoted standby on its port.

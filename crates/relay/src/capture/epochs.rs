@@ -163,10 +163,10 @@ async fn resume(
     if confirmed > stored.through {
         return broken("SlotLost", "the replication slot is ahead of the bucket");
     }
-    if stored.through > holder.system.flushed {
+    if memory.served_of(record.epoch, &stored).through > holder.system.flushed {
         return broken(
             "ServerReplaced",
-            "the database's log ends before the bucket's, as after a restore",
+            "the database's log ends before what was captured, as after a restore",
         );
     }
     if stored.timeline != holder.system.timeline {
@@ -174,11 +174,11 @@ async fn resume(
         let served = memory
             .served
             .get(&record.epoch)
-            .filter(|&&served| served >= stored.through);
+            .filter(|served| served.through >= stored.through);
         let shared = holder.end_of_timeline(stored.timeline).await?;
         if served
             .zip(shared)
-            .is_none_or(|(&served, shared)| served > shared)
+            .is_none_or(|(served, shared)| served.through > shared)
         {
             return broken(
                 "ServerReplaced",
@@ -240,17 +240,22 @@ impl Opening<'_> {
         let draft = postgres::inspect(db, &dataset.spec, names).await?;
         self.let_database_rest().await?;
         self.retire_useless(open, &draft.plan).await?;
+        if open.is_empty() {
+            // Whatever broke the last epoch may have been an edit of the publication.
+            release(self.context, db, open).await?;
+        }
         postgres::publish(db, names, &[plans(open), vec![&draft.plan]].concat()).await?;
         if open.is_empty() {
             // Made after the publication, since the stream reads the catalog as it was at each change.
-            postgres::drop_slot(db, names).await?;
             let patience = FIRST_SLOT_PATIENCE * 2u32.pow(memory.blocked_attempts.min(6));
             memory.blocked_attempts += 1;
             holder.create_slot(db, patience).await?;
             memory.blocked_attempts = 0;
         }
-        // Again, for a fingerprint that has the publication in it.
-        let plan = postgres::inspect(db, &dataset.spec, names).await?.plan;
+        // Again, for a fingerprint that has the publication in it, which is now checked like any other.
+        let mut published = dataset.spec.clone();
+        published.source.publication_name = Some(draft.plan.publication().into());
+        let plan = postgres::inspect(db, &published, names).await?.plan;
         if !plan.reads_the_same_as(&draft.plan) {
             return Err(Error::Blocked("a replicated table was altered just now".into()).into());
         }
@@ -266,10 +271,6 @@ impl Opening<'_> {
         };
         history.open_epoch(&record).await?;
         tracing::info!(epoch = %record.epoch, "opened an epoch: {}", record.cause.message);
-        draft
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
         open.push(Open {
             stored: Segment::at_start(&record),
             record,

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tablecast::model::Epoch;
-use tablecast_history::Durable;
-use tablecast_postgres::{Batch, CatalogWatch, Connection, Plan, Projected, Projection, Replay};
+use tablecast_history::{Durable, Segment};
+use tablecast_postgres::{
+    Batch, Captured, CatalogWatch, Connection, Plan, Projected, Projection, Replay,
+};
 use tablecast_protocol::delta::Record;
 
 use super::{Context, clock::Clock, epochs::Open, spool::Spool};
@@ -22,7 +24,13 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn new(context: &Context<'_>, open: &Open, confirmed: u64, timeline: u32) -> Self {
+    pub fn new(
+        context: &Context<'_>,
+        open: &Open,
+        served: Captured,
+        confirmed: u64,
+        timeline: u32,
+    ) -> Self {
         let Open { record, stored } = open;
         let plan = Arc::new(record.plan.clone());
         let last_commit = stored.last_commit.position;
@@ -33,7 +41,7 @@ impl Lane {
                 last_stored_change: last_commit,
             },
         ));
-        let replay = Replay::new(record.start, stored.through, stored.last_commit, confirmed);
+        let replay = Replay::new(record.start, stored.end(), served, confirmed);
         Self {
             epoch: record.epoch,
             projection: Projection::new(plan.clone(), replay),
@@ -63,27 +71,30 @@ impl Lane {
         };
         let now = self.watch.check(db, &batch.xids).await?;
         let as_of = self.clock.as_of(through, batch.commit_time, now);
-        if through < self.through() {
+        if through < self.served().through {
             return Ok(());
         }
         self.spool.append(frame.records(), changes_rows)?;
-        frame.push(Record::Progress { through, as_of });
-        match last_commit {
-            Some(commit) => self.feed.push(frame.finish(), Some(commit.position)),
-            None => self.feed.beat(frame.finish()),
-        }
-        self.spool.reach(
+        if self.spool.reach(
             through,
             as_of,
             last_commit,
             batch.nudged || batch.server_waits,
-        );
+        ) {
+            // An incremental snapshot ends where a segment does.
+            frame.push(Record::Mark { position: through });
+        }
+        frame.push(self.served().progress());
+        match last_commit {
+            Some(commit) => self.feed.push(frame.finish(), Some(commit.position)),
+            None => self.feed.beat(frame.finish()),
+        }
         Ok(())
     }
 
     /// How far it has been served.
-    pub fn through(&self) -> u64 {
-        self.spool.through()
+    pub fn served(&self) -> &Segment {
+        self.spool.segment()
     }
 
     /// How far this session has stored it.

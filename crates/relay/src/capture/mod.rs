@@ -5,11 +5,12 @@
 
 mod clock;
 mod epochs;
+mod guard;
+mod inspector;
 mod lane;
 mod session;
 mod shelf;
 mod spool;
-mod wal_guard;
 
 use std::{
     collections::HashMap,
@@ -19,8 +20,8 @@ use std::{
 
 use anyhow::Result;
 use tablecast::model::Epoch;
-use tablecast_history::{History, Owner};
-use tablecast_postgres::{Connection, Names, SlotHolder, Source};
+use tablecast_history::{History, Owner, Segment};
+use tablecast_postgres::{Captured, Connection, Names, SlotHolder, Source};
 use tablecast_protocol::{Backoff, Problem};
 use tablecast_spec::ReplicatedDataset;
 
@@ -48,11 +49,22 @@ struct Memory {
     /// Epochs that broke, and why.
     broken: HashMap<Epoch, Problem>,
     /// How far each epoch was served, as long as no other relay can have served more.
-    served: HashMap<Epoch, u64>,
+    served: HashMap<Epoch, Captured>,
     /// Attempts in a row that could not make the slot.
     blocked_attempts: u32,
     /// Whether the settings have worked once.
     has_started: bool,
+}
+
+impl Memory {
+    /// How far pods may have come in an epoch that is known to reach `segment`'s end.
+    fn served_of(&self, epoch: Epoch, segment: &Segment) -> Captured {
+        let further = self
+            .served
+            .get(&epoch)
+            .filter(|served| served.through > segment.through);
+        further.copied().unwrap_or(segment.end())
+    }
 }
 
 pub(crate) async fn run(
@@ -83,7 +95,7 @@ pub(crate) async fn run(
     };
     tokio::select! {
         ended = sessions => ended,
-        never = wal_guard::run(dataset, state) => match never {},
+        never = guard::run(dataset, state) => match never {},
     }
 }
 

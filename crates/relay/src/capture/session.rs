@@ -6,14 +6,14 @@ use anyhow::Result;
 use tablecast_postgres::{
     self as postgres, CatalogWatch, ChangeStream, Connection, Error, Feedback, Names, SlotHolder,
 };
-use tablecast_protocol::{Backoff, Problem, reason};
+use tablecast_protocol::{Problem, reason};
 use tokio::{
     sync::{Notify, watch},
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Memory, epochs::Epochs, lane::Lane, shelf::Shelf};
+use super::{Context, Memory, epochs::Epochs, inspector, lane::Lane, shelf::Shelf};
 use crate::state::Concern;
 
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(500);
@@ -40,7 +40,15 @@ pub(super) async fn run(
     let mut lanes: Vec<_> = epochs
         .open
         .iter()
-        .map(|open| Lane::new(context, open, epochs.confirmed, timeline))
+        .map(|open| {
+            Lane::new(
+                context,
+                open,
+                memory.served_of(open.record.epoch, &open.stored),
+                epochs.confirmed,
+                timeline,
+            )
+        })
         .collect();
     {
         let mut capture = state.capture();
@@ -65,20 +73,22 @@ pub(super) async fn run(
     let ended = tokio::select! {
         ended = pump.run(&mut stream) => ended,
         () = shelf.watch(&nudged) => Ok(()),
-        () = new_epoch_may_open(context), if epochs.held_back.is_some() => Ok(()),
+        () = inspector::watch(context, epochs.held_back.is_some()) => Ok(()),
     };
 
     state.capture().feeds.clear();
     for lane in &mut lanes {
         lane.feed.close();
-        memory.served.insert(lane.epoch, lane.through());
+        let served = memory.served_of(lane.epoch, lane.served());
+        memory.served.insert(lane.epoch, served);
     }
     // Best effort: what is not stored is sent again, or belongs to an epoch that is over.
     let last_uploads = futures::future::join_all(lanes.iter_mut().map(Lane::store_rest));
     let _ = timeout(LAST_UPLOAD_TIMEOUT, last_uploads).await;
     drop(confirming);
-    state.report(Concern::Upload, None);
-    state.report(Concern::Listing, None);
+    for concern in [Concern::Upload, Concern::Listing, Concern::Checks] {
+        state.report(concern, None);
+    }
     ended
 }
 
@@ -153,20 +163,5 @@ async fn confirm(mut feedback: Feedback, position: watch::Receiver<u64>) {
             return;
         }
         tokio::time::sleep(CONFIRM_INTERVAL).await;
-    }
-}
-
-/// Returns once the checks pass.
-async fn new_epoch_may_open(context: &Context<'_>) {
-    let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(30));
-    let inspect = async || {
-        let mut db = Connection::open(&context.source).await?;
-        postgres::inspect(&mut db, &context.dataset.spec, &context.names).await
-    };
-    loop {
-        backoff.wait().await;
-        if inspect().await.is_ok() {
-            return;
-        }
     }
 }

@@ -84,8 +84,8 @@ impl Spool {
         }
     }
 
-    pub fn through(&self) -> u64 {
-        self.segment.through
+    pub fn segment(&self) -> &Segment {
+        &self.segment
     }
 
     pub fn durable(&self) -> Option<Durable> {
@@ -98,14 +98,14 @@ impl Spool {
         Ok(self.writer.append(records)?)
     }
 
-    /// Notes a point between transactions, and ends the segment there if it is due.
+    /// Notes a point between transactions, and tells whether a segment ends there.
     pub fn reach(
         &mut self,
         through: u64,
         as_of: i64,
         last_commit: Option<Commit>,
         is_urgent: bool,
-    ) {
+    ) -> bool {
         let segment = &mut self.segment;
         (segment.through, segment.as_of) = (through, as_of.max(segment.as_of));
         segment.last_commit = last_commit.unwrap_or(segment.last_commit);
@@ -123,14 +123,15 @@ impl Spool {
         let is_due = self.is_urgent
             || self.opened.elapsed() >= age
             || self.writer.raw_bytes() >= SEGMENT_BYTES;
-        if is_due
+        let ends = is_due
             && self
                 .upload
                 .as_ref()
-                .is_none_or(AbortOnDropHandle::is_finished)
-        {
+                .is_none_or(AbortOnDropHandle::is_finished);
+        if ends {
             self.start_upload();
         }
+        ends
     }
 
     /// Stores all that has been served, unless part of a transaction follows it.

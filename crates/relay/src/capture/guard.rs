@@ -1,5 +1,5 @@
-//! Keeps the slot from filling the database's disk. It depends on neither the bucket nor a session,
-//! since it matters most when they fail.
+//! Keeps the slot from filling the database's disk, and a stuck snapshot from holding up its DDL. It
+//! depends on neither the bucket nor a session, since it matters most when they fail.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -36,6 +36,7 @@ async fn guard(dataset: &ReplicatedDataset, state: &State) -> postgres::Result<I
             tracing::error!("the slot keeps more WAL than maxRetainedWAL ({limit}); giving it up");
             postgres::drop_slot(&mut db, &names).await?;
         }
+        postgres::evict_blocking_snapshots(&mut db, &names).await?;
         sleep(INTERVAL).await;
     }
 }
