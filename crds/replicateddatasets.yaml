@@ -478,6 +478,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              drifts:
+                description: How often a snapshot found that the replicated rows differ from the database's.
+                format: int64
+                nullable: true
+                type: integer
               lastSnapshot:
                 description: The newest snapshot in the bucket.
                 nullable: true
@@ -550,6 +555,11 @@ spec:
                     description: The oldest version that any pod serves.
                     nullable: true
                     type: string
+                  repairs:
+                    default: 0
+                    description: How often they found their copy wrong and loaded it again, all told.
+                    format: int64
+                    type: integer
                   stale:
                     description: The others.
                     format: int64

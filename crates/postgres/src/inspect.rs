@@ -143,6 +143,7 @@ async fn plan_table(
         .collect();
     let types: Vec<_> = columns.iter().map(|column| column.type_oid).collect();
     Ok(TablePlan {
+        sorted: sorted_columns(&schema, table)?,
         alterable_types: catalog::alterable_types(db, types).await?,
         schema,
         columns,
@@ -160,6 +161,24 @@ async fn plan_table(
             .collect(),
         streams_as_root: check.streams_as_root(),
     })
+}
+
+fn sorted_columns(schema: &TableSchema, table: &Table) -> Result<Vec<usize>, Refusal> {
+    let position = |name: &String| {
+        let position = schema
+            .columns
+            .iter()
+            .position(|column| column.name == *name && column.ty.array);
+        position.filter(|position| !schema.key.contains(position)).ok_or_else(|| {
+            let message = format!(
+                "sortArrays of {} names \"{name}\", which must be a replicated array of a common built-in type, \
+                 and no part of the key",
+                schema.name
+            );
+            Refusal::new("InvalidTable", message)
+        })
+    };
+    table.sort_arrays.iter().map(position).collect()
 }
 
 fn table_schema(

@@ -1,7 +1,7 @@
 //! What an epoch reads from the database. It is stored with the epoch and never changes.
 
 use serde::{Deserialize, Serialize};
-use tablecast::model::{Schema, TableName, TableSchema};
+use tablecast::model::{Cell, ColumnType, Schema, TableName, TableSchema, row};
 
 use crate::{filter::Filter, fingerprint::Fingerprint};
 
@@ -23,6 +23,8 @@ pub(crate) struct TablePlan {
     /// Whether a new column would belong in the copy.
     pub wants_every_column: bool,
     pub filter: Option<Filter>,
+    /// The array columns that are stored sorted.
+    pub sorted: Vec<usize>,
     /// The signature of the index that makes the key unique.
     pub key_index: String,
     /// The table, and then all its partitions.
@@ -79,6 +81,23 @@ impl Plan {
 }
 
 impl TablePlan {
+    /// Appends a column's value, given as PostgreSQL's text, to an encoded row.
+    pub fn push_value(&self, row: &mut Vec<u8>, column: usize, text: &[u8], scratch: &mut Vec<u8>) {
+        let ty = self.schema.columns[column].ty;
+        match ty.parse(text, scratch) {
+            Cell::Bytes(array) if ty.array && self.sorted.contains(&column) => {
+                let mut elements: Vec<_> = ty.kind.elements(array).collect();
+                elements.sort_unstable_by(|&a, &b| ColumnType::scalar(ty.kind).compare(a, b));
+                let mut sorted = Vec::with_capacity(array.len());
+                elements
+                    .into_iter()
+                    .for_each(|element| ty.kind.push_element(element, &mut sorted));
+                row::push(row, Cell::Bytes(&sorted));
+            }
+            cell => row::push(row, cell),
+        }
+    }
+
     /// The relations that its changes are sent under.
     pub fn streamed_relations(&self) -> Vec<u32> {
         if self.streams_as_root {

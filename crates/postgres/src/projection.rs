@@ -326,9 +326,7 @@ impl Encoder {
         let mut push = |out: &mut Vec<u8>, at: usize, value: Value<'_>| {
             let is_key = || schema.key.contains(&at);
             match value {
-                Value::Text(text) => {
-                    row::push(out, schema.columns[at].ty.parse(text, &mut self.scratch))
-                }
+                Value::Text(text) => plan.push_value(out, at, text, &mut self.scratch),
                 Value::Null if !is_key() => row::push(out, Cell::Null),
                 Value::Unchanged if change.is_update && !is_key() => row::push_unchanged(out),
                 Value::Null | Value::Unchanged => {

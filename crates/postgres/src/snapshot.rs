@@ -1,10 +1,10 @@
 //! Reads whole tables at an exact position in the log.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use tablecast::model::{Cell, Lsn, TableSchema, row};
+use tablecast::model::Lsn;
 
 use crate::{
     Connection, Error, Names, Plan, Result, Source,
@@ -135,7 +135,7 @@ impl<'a> SnapshotReader<'a> {
             .await
     }
 
-    /// The next rows of that table, for a [`LineParser`]. The last chunk says so.
+    /// The next rows of that table, for a [`LineParser`](crate::LineParser). The last chunk says so.
     pub async fn next_chunk(&mut self) -> Result<(Vec<Bytes>, bool)> {
         let (mut lines, mut bytes) = (Vec::new(), 0);
         while bytes < CHUNK_BYTES {
@@ -191,58 +191,4 @@ pub async fn evict_blocking_snapshots(db: &mut Connection, names: &Names) -> Res
         WHERE application_name = $1 AND usename = current_user AND EXISTS (
             SELECT FROM pg_locks WHERE NOT granted AND reader.pid = ANY(pg_blocking_pids(pg_locks.pid)))";
     db.query(SQL, &[&names.slot]).await.map(drop)
-}
-
-/// Turns lines of `COPY`'s text format into encoded rows.
-#[derive(Default)]
-pub struct LineParser {
-    row: Vec<u8>,
-    unescaped: Vec<u8>,
-    scratch: Vec<u8>,
-}
-
-impl LineParser {
-    /// The row for one line of a table.
-    pub fn parse(&mut self, table: &TableSchema, line: &[u8]) -> io::Result<&[u8]> {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let has_escapes = memchr::memchr(b'\\', line).is_some();
-        let mut ends = memchr::memchr_iter(b'\t', line).chain([line.len()]);
-        let mut start = 0;
-        self.row.clear();
-        for column in &table.columns {
-            let end = ends
-                .next()
-                .ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
-            let cell = match &line[start..end] {
-                b"\\N" => Cell::Null,
-                text if has_escapes => column
-                    .ty
-                    .parse(unescape(text, &mut self.unescaped), &mut self.scratch),
-                text => column.ty.parse(text, &mut self.scratch),
-            };
-            row::push(&mut self.row, cell);
-            start = end + 1;
-        }
-        Ok(&self.row)
-    }
-}
-
-/// `COPY TO` writes only these escapes, never octal or hexadecimal ones.
-fn unescape<'a>(mut text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
-    out.clear();
-    while let Some(at) = memchr::memchr(b'\\', text).filter(|at| at + 1 < text.len()) {
-        out.extend_from_slice(&text[..at]);
-        out.push(match text[at + 1] {
-            b'b' => 8,
-            b'f' => 12,
-            b'n' => b'\n',
-            b'r' => b'\r',
-            b't' => b'\t',
-            b'v' => 11,
-            other => other,
-        });
-        text = &text[at + 2..];
-    }
-    out.extend_from_slice(text);
-    out
 }

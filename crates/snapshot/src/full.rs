@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use tablecast::model::{Digest, Schema, Version, row};
+use tablecast::model::{Digest, Version, row};
 use tablecast_history::{EpochRecord, History, Manifest, Note, Owner};
 use tablecast_parquet::TableEncoder;
-use tablecast_postgres::{self as postgres, Connection, LineParser, Names, SnapshotReader, Source};
+use tablecast_postgres::{
+    self as postgres, Connection, LineParser, Names, Plan, SnapshotReader, Source,
+};
 use tablecast_protocol::{Backoff, Problem, SnapshotKind, reason};
 use tablecast_replica::{Error, progress};
 use tablecast_spec::ReplicatedDataset;
@@ -125,7 +127,7 @@ impl Job<'_> {
                 error = postgres::give_way(db, pid) => Err(error.into()),
             }
         };
-        let encoded = schema.clone();
+        let encoded = plan.clone();
         let upload = encode_and_upload(self.history, version, schema.maps().len(), move |store| {
             encode(&encoded, chunks, &bar, store)
         });
@@ -211,18 +213,18 @@ impl Job<'_> {
 }
 
 fn encode(
-    schema: &Schema,
+    plan: &Plan,
     mut chunks: mpsc::Receiver<Chunk>,
     bar: &ProgressBar,
     store: Store<'_>,
 ) -> Result<Vec<Digest>> {
-    let mut parser = LineParser::default();
+    let (schema, mut parser) = (&plan.schema(), LineParser::default());
     let mut encode_table = |number: usize| {
         let mut encoder = TableEncoder::new(schema, number);
         loop {
             let (lines, is_last) = chunks.blocking_recv().context("the copy broke off")?;
             for line in &lines {
-                let encoded = parser.parse(&schema.tables[number], line)?;
+                let encoded = parser.parse(plan, number, line)?;
                 encoder.push(&row::cells(encoded).collect::<Result<Vec<_>, _>>()?)?;
             }
             bar.inc(lines.len() as u64);

@@ -167,6 +167,9 @@ pub struct Table {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub indexes: Vec<Index>,
+    /// Array columns that are sets. They are stored sorted, so that equal sets compress and are shared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sort_arrays: Vec<String>,
 }
 
 /// A secondary index of the copy.

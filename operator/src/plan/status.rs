@@ -74,6 +74,7 @@ pub fn next(
     if let Ok(Answer { status: relay, .. }) = &seen.relay {
         status.version = relay.version.clone().or(status.version);
         status.pods = Some(pods(&relay.pods));
+        status.drifts = status.drifts.max(Some(relay.drifts.into()));
         if let Some(snapshot) = &relay.last_snapshot {
             status.local_copy_bytes = Some(snapshot.local_copy_bytes as i64);
             status.last_snapshot = Some(SnapshotStatus {

@@ -270,7 +270,11 @@ fn a_partition_attached_during_a_snapshot_fails_it() {
     job.signal(Signal::CONT);
     assert!(!job.wait(DEADLINE).success());
     // The relay may have replaced the publication by the time that the Job looks.
-    assert!(["the partitions", "the publication"].iter().any(|cause| job.log().contains(cause)));
+    assert!(
+        ["the partitions", "the publication"]
+            .iter()
+            .any(|cause| job.log().contains(cause))
+    );
 }
 
 /// Stops the primary, and puts a promoted standby on its port.

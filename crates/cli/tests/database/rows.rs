@@ -216,3 +216,24 @@ fn a_50_megabyte_value_and_a_thousand_columns_pass_both_ways() {
     }
     assert_eq!(view.version().epoch, epoch);
 }
+
+#[test]
+fn arrays_that_are_sets_are_stored_sorted() {
+    let sql = "CREATE TABLE t (id int PRIMARY KEY, ids int[], tags text[], path int[]);
+               INSERT INTO t VALUES (1, '{3,-1,20,3}', '{b,A,\"a b\"}', '{2,1}');";
+    let rig = Rig::new(sql, "tables: [{name: t, sortArrays: [ids, tags]}]");
+    let _run = rig.run();
+    let sorted = "SELECT id, ARRAY(SELECT unnest(ids) ORDER BY 1) AS ids, ARRAY(SELECT unnest(tags) ORDER BY 1) AS tags, path FROM t";
+    assert_streamed(
+        &rig,
+        "t",
+        sorted,
+        &["INSERT INTO t VALUES (2, '{9,8}', '{}', '{9,8}')"],
+    );
+    rig.set_spec("tables: [{name: t, sortArrays: [id]}]");
+    assert!(
+        rig.finish(&["check"])
+            .1
+            .contains("sortArrays of public.t names \"id\"")
+    );
+}

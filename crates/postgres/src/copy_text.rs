@@ -1,0 +1,67 @@
+//! `COPY`'s text format.
+
+use std::io;
+
+use tablecast::model::{Cell, row};
+
+use crate::Plan;
+
+/// Turns lines into encoded rows.
+#[derive(Default)]
+pub struct LineParser {
+    row: Vec<u8>,
+    unescaped: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl LineParser {
+    /// The row for one line of a plan's table.
+    pub fn parse(&mut self, plan: &Plan, table: usize, line: &[u8]) -> io::Result<&[u8]> {
+        let (table, line) = (
+            &plan.tables[table],
+            line.strip_suffix(b"\n").unwrap_or(line),
+        );
+        let has_escapes = memchr::memchr(b'\\', line).is_some();
+        let mut ends = memchr::memchr_iter(b'\t', line).chain([line.len()]);
+        let mut start = 0;
+        self.row.clear();
+        for column in 0..table.schema.columns.len() {
+            let end = ends
+                .next()
+                .ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
+            match &line[start..end] {
+                b"\\N" => row::push(&mut self.row, Cell::Null),
+                text => {
+                    let text = if has_escapes {
+                        unescape(text, &mut self.unescaped)
+                    } else {
+                        text
+                    };
+                    table.push_value(&mut self.row, column, text, &mut self.scratch);
+                }
+            }
+            start = end + 1;
+        }
+        Ok(&self.row)
+    }
+}
+
+/// `COPY TO` writes only these escapes, never octal or hexadecimal ones.
+fn unescape<'a>(mut text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    while let Some(at) = memchr::memchr(b'\\', text).filter(|at| at + 1 < text.len()) {
+        out.extend_from_slice(&text[..at]);
+        out.push(match text[at + 1] {
+            b'b' => 8,
+            b'f' => 12,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            b'v' => 11,
+            other => other,
+        });
+        text = &text[at + 2..];
+    }
+    out.extend_from_slice(text);
+    out
+}
