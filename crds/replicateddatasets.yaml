@@ -402,6 +402,13 @@ spec:
                       description: The table's name as in SQL. The schema defaults to `public`.
                       minLength: 1
                       type: string
+                    sortArrays:
+                      description: >-
+                        Array columns that are sets. They are stored sorted, so that equal sets
+                        compress and are shared.
+                      items:
+                        type: string
+                      type: array
                     where:
                       description: >-
                         An immutable SQL predicate that chooses the rows. It needs `REPLICA IDENTITY
