@@ -252,6 +252,7 @@ spec:
                 default:
                   fullInterval: 24h
                   interval: 5m
+                  retention: 24h
                 description: When and how snapshots are taken.
                 properties:
                   fullInterval:
@@ -281,6 +282,18 @@ spec:
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  retention:
+                    default: 24h
+                    description: >-
+                      How long a version can still be rebuilt from the bucket after a newer one came.
+                      What only older versions need is deleted.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration such as 30s, 5m or 24h
+                      rule: >-
+                        self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1ms')
                 type: object
               source:
                 description: The database.

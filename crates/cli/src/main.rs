@@ -3,6 +3,7 @@
 mod check;
 mod dataset_file;
 mod get;
+mod history;
 mod inspect;
 mod maintenance;
 mod output;
@@ -25,6 +26,9 @@ enum Command {
     Get(get::Get),
     Scan(scan::Scan),
     Inspect(inspect::Inspect),
+    Pull(history::Pull),
+    Versions(history::Versions),
+    Diff(history::Diff),
     Operator(roles::Operator),
     Relay(roles::Relay),
     Snapshot(roles::Snapshot),
@@ -40,6 +44,9 @@ impl Command {
             Self::Get(get) => return get.run(),
             Self::Scan(scan) => scan.run(),
             Self::Inspect(inspect) => inspect.run(),
+            Self::Pull(pull) => runtime::run(pull.run()),
+            Self::Versions(versions) => runtime::run(versions.run()),
+            Self::Diff(diff) => runtime::run(diff.run()),
             Self::Run(run) => runtime::run(run.run()),
             Self::Operator(operator) => runtime::run(operator.run()),
             Self::Relay(relay) => runtime::run(relay.run()),

@@ -42,6 +42,17 @@ pub(crate) fn key(epoch: Epoch, rest: &str) -> String {
     format!("epochs/{epoch}/{rest}")
 }
 
+/// Whether this is the key of an epoch's record, or of a note on it.
+pub(crate) fn is_record(epoch: Epoch, found: &str) -> bool {
+    [
+        key(epoch, "epoch.json"),
+        Note::Rebuild.key(epoch),
+        Note::End.key(epoch),
+    ]
+    .iter()
+    .any(|record| record == found)
+}
+
 impl Note {
     fn key(self, epoch: Epoch) -> String {
         key(

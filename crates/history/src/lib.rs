@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! owner.json
+//! trash.json, jobs/TIME-NONCE                            what clean-up will delete, and waits for
 //! epochs/EPOCH/epoch.json                                what the epoch reads, and from where
 //!              rebuild.json, end.json                    why it should be, or was, replaced
 //!              manifests/POSITION-TIME-KIND-HASH.json    a snapshot; written after its shards
-//!              shards/POSITION/MAP-SHARD-HASH.parquet
+//!              shards/POSITION/MAP-SHARD-NONCE-HASH.parquet
 //!              deltas/THROUGH-AFTER-...-HASH.zst
 //! ```
 //!
@@ -15,6 +16,7 @@ mod epoch;
 mod error;
 mod manifest;
 mod owner;
+mod retention;
 mod segment;
 
 use bytes::Bytes;
@@ -26,7 +28,10 @@ pub use epoch::{EpochRecord, Note};
 pub use error::{Error, Result};
 pub use manifest::{Manifest, ManifestName, Shard};
 pub use owner::Owner;
+pub use retention::{JobLease, LONGEST_JOB};
 pub use segment::{Durable, Segment, SegmentReader, SegmentWriter};
+
+const PARALLEL_REQUESTS: usize = 16;
 
 /// One dataset's prefix in a bucket. Clones share connections.
 #[derive(Clone, Debug)]

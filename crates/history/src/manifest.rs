@@ -1,13 +1,14 @@
 //! A snapshot: Parquet shards, and the manifest that makes them count.
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tablecast::model::{Digest, Epoch, Schema, Version};
 use tablecast_protocol::SnapshotKind;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Error, History, Result, epoch, to_json};
+use crate::{Error, History, PARALLEL_REQUESTS, Result, epoch, to_json};
 
 /// The bucket's format. A reader refuses any other.
 const FORMAT: u32 = 1;
@@ -40,12 +41,23 @@ pub struct Manifest {
 pub struct Shard {
     /// Where it is, below the dataset's prefix.
     pub key: String,
+    /// Its keys' sortable bytes are no lower than this, and are lower than the next shard's fence.
+    #[serde(with = "hex")]
+    pub fence: Vec<u8>,
     /// The rows in it.
     pub rows: u64,
     /// Its size.
     pub bytes: u64,
     /// About its size in a volume.
     pub volume_bytes: u64,
+}
+
+impl Shard {
+    /// Which of a map's shards a key belongs in, if there are any.
+    pub fn route(shards: &[Self], key: &[u8]) -> Option<usize> {
+        let later = shards.get(1..)?;
+        Some(later.partition_point(|shard| *shard.fence <= *key))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,13 +87,14 @@ impl Manifest {
             .ok_or("its digests or maps do not match its schema".into())
     }
 
+    /// The shards of all maps.
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.maps.iter().flatten()
+    }
+
     /// The sum of a figure over all shards.
     pub fn total(&self, figure: impl Fn(&Shard) -> u64) -> u64 {
-        self.maps
-            .iter()
-            .flatten()
-            .map(figure)
-            .fold(0, u64::saturating_add)
+        self.shards().map(figure).fold(0, u64::saturating_add)
     }
 }
 
@@ -94,7 +107,7 @@ pub struct ManifestName {
     pub kind: SnapshotKind,
     /// When it was written.
     pub finished: Timestamp,
-    key: String,
+    pub(crate) key: String,
 }
 
 fn kind_name(kind: SnapshotKind) -> &'static str {
@@ -179,10 +192,28 @@ impl History {
         bytes: Bytes,
     ) -> Result<String> {
         let (position, hash) = (version.position, xxh3_128(&bytes));
-        let name = format!("shards/{position:016x}/{map:04}-{number:06}-{hash:032x}.parquet");
+        // A retry must not take up the name of an orphan, which clean-up may be about to delete.
+        let nonce = fastrand::u32(..);
+        let name =
+            format!("shards/{position:016x}/{map:04}-{number:06}-{nonce:08x}-{hash:032x}.parquet");
         let key = epoch::key(version.epoch, &name);
         self.bucket.put(&key, bytes).await?;
         Ok(key)
+    }
+
+    /// Fails unless each of a snapshot's shards is there, with its size. It reads none of them.
+    pub async fn check_present(&self, manifest: &Manifest) -> Result<()> {
+        let checks: Vec<_> = (manifest.shards().map(|shard| self.check_size(shard))).collect();
+        let checked = stream::iter(checks).buffer_unordered(PARALLEL_REQUESTS);
+        checked.try_collect().await
+    }
+
+    async fn check_size(&self, shard: &Shard) -> Result<()> {
+        let listed = self.bucket.list(&shard.key, None).await?;
+        match listed.iter().find(|object| object.key == shard.key) {
+            Some(object) if object.size == shard.bytes => Ok(()),
+            _ => Err(Error::damaged(&shard.key, "it is gone or cut short")),
+        }
     }
 
     /// Reads a shard.

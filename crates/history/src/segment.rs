@@ -11,7 +11,7 @@ use std::{
 
 use bytes::BytesMut;
 use futures::{StreamExt, stream::BoxStream};
-use tablecast::model::Epoch;
+use tablecast::model::{Epoch, Version};
 use tablecast_postgres::{Captured, Commit};
 use tablecast_protocol::delta::{self, MAX_FRAME_BYTES, Record};
 use tempfile::NamedTempFile;
@@ -87,6 +87,11 @@ impl Segment {
         self.last_commit.position <= self.after
     }
 
+    /// Whether it holds a transaction that the state at `position` lacks.
+    pub fn has_commit_after(&self, position: u64) -> bool {
+        self.last_commit.position > self.after.max(position)
+    }
+
     fn key(&self, epoch: Epoch) -> String {
         let Self {
             after,
@@ -102,7 +107,7 @@ impl Segment {
         epoch::key(epoch, &format!("deltas/{name}.zst"))
     }
 
-    fn parse(key: &str) -> Option<Self> {
+    pub(crate) fn parse(key: &str) -> Option<Self> {
         let fields = key.rsplit('/').next()?.strip_suffix(".zst")?.split('-');
         let fields: Vec<_> = fields
             .map(|hex| u128::from_str_radix(hex, 16).ok())
@@ -207,15 +212,26 @@ impl SegmentReader {
 impl History {
     /// An epoch's segments that end at `position` or later, in the order of their ends.
     pub async fn segments(&self, epoch: Epoch, position: u64) -> Result<Vec<Segment>> {
+        let sized = self.sized_segments(epoch, position).await?;
+        Ok(sized.map(|(segment, _)| segment).collect())
+    }
+
+    /// The size of the segments that a pod reads after it has loaded the snapshot at `version`.
+    pub async fn delta_bytes(&self, version: Version) -> Result<u64> {
+        let sized = self.sized_segments(version.epoch, version.position).await?;
+        let needed = sized.filter(|(segment, _)| segment.has_commit_after(version.position));
+        Ok(needed.map(|(_, bytes)| bytes).sum())
+    }
+
+    async fn sized_segments(
+        &self,
+        epoch: Epoch,
+        position: u64,
+    ) -> Result<impl Iterator<Item = (Segment, u64)>> {
         let prefix = epoch::key(epoch, "deltas/");
-        let objects = self
-            .bucket
-            .list(&prefix, Some(&format!("{prefix}{position:016x}")))
-            .await?;
-        Ok(objects
-            .iter()
-            .filter_map(|object| Segment::parse(&object.key))
-            .collect())
+        let start = format!("{prefix}{position:016x}");
+        let objects = self.bucket.list(&prefix, Some(&start)).await?.into_iter();
+        Ok(objects.filter_map(|object| Some((Segment::parse(&object.key)?, object.size))))
     }
 
     /// The segments that lead from `position` to the end of an epoch's history, in order.

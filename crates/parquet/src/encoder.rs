@@ -6,12 +6,12 @@ use std::thread::{self, JoinHandle};
 use std::{mem, panic};
 
 use bytes::Bytes;
-use tablecast::model::{Cell, ColumnType, Columns, Digest, MapSchema, Schema, Values, row};
+use tablecast::model::{Cell, Columns, Digest, MapSchema, Schema, Values, row};
 
 use crate::{Codec, Error, Sorter};
 
 /// What the sorts of a table and its indexes hold in memory together.
-const SORT_BYTES: usize = 128 << 20;
+pub const SORT_BYTES: usize = 128 << 20;
 /// Each thread holds a shard, a copy of one column and the file.
 const MOST_THREADS: usize = 3;
 
@@ -22,6 +22,8 @@ pub struct Shard {
     pub map: usize,
     /// Its position among the map's shards, which are in key order.
     pub number: usize,
+    /// The shortest bytes that sort above the keys of the shard before, and not above its own.
+    pub fence: Vec<u8>,
     /// How many rows it has: at least one.
     pub rows: u64,
     /// About how much it takes in a volume.
@@ -34,7 +36,10 @@ pub struct Shard {
 pub struct MapEncoder {
     map: usize,
     codec: Arc<Codec>,
-    types: Vec<ColumnType>,
+    schema: MapSchema,
+    first_fence: Vec<u8>,
+    /// That of the shard before the open one.
+    last_key: Option<Vec<u8>>,
     open: Columns,
     started: usize,
     threads: usize,
@@ -49,11 +54,21 @@ impl MapEncoder {
             map,
             codec: Arc::new(Codec::new(schema, &map_schema)),
             open: Columns::new(&map_schema.types),
-            types: map_schema.types,
+            schema: map_schema,
+            first_fence: Vec::new(),
+            last_key: None,
             started: 0,
             threads: thread::available_parallelism()
                 .map_or(1, |cores| cores.get().min(MOST_THREADS)),
             encoding: VecDeque::new(),
+        }
+    }
+
+    /// Sets the fence of the first shard, for rows that come after other shards.
+    pub fn starting_at(self, first_fence: Vec<u8>) -> Self {
+        Self {
+            first_fence,
+            ..self
         }
     }
 
@@ -82,14 +97,34 @@ impl MapEncoder {
         self.encoding.into_iter().map(join).collect()
     }
 
+    fn next_fence(&mut self, shard: &Columns) -> Vec<u8> {
+        let [mut first, last] = [0, shard.len() - 1].map(|row| {
+            let mut key = Vec::new();
+            (self.schema).write_own_key(&Vec::from_iter(shard.row(row)), &mut key);
+            key
+        });
+        let Some(before) = self.last_key.replace(last) else {
+            return mem::take(&mut self.first_fence);
+        };
+        let shared = before
+            .iter()
+            .zip(&first)
+            .take_while(|(a, b)| a == b)
+            .count();
+        first.truncate(shared + 1);
+        first
+    }
+
     fn start_encoding(&mut self) {
-        let columns = mem::replace(&mut self.open, Columns::new(&self.types));
+        let columns = mem::replace(&mut self.open, Columns::new(&self.schema.types));
+        let fence = self.next_fence(&columns);
         let (codec, map, number) = (self.codec.clone(), self.map, self.started);
         self.started += 1;
         self.encoding.push_back(thread::spawn(move || {
             Ok(Shard {
                 map,
                 number,
+                fence,
                 rows: columns.len() as u64,
                 volume_bytes: volume_bytes(&columns),
                 parquet: codec.encode(&columns)?.into(),

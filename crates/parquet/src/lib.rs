@@ -18,7 +18,7 @@ mod write;
 use std::{env, io};
 
 pub use codec::Codec;
-pub use encoder::{MapEncoder, Shard, TableEncoder};
+pub use encoder::{MapEncoder, SORT_BYTES, Shard, TableEncoder};
 use parquet::errors::ParquetError;
 pub use sort::Sorter;
 use tablecast::model::row::Malformed;

@@ -25,6 +25,8 @@ pub struct RelayStatus {
     pub last_full_snapshot_time: Option<Timestamp>,
     /// Whether a change was captured after the newest snapshot.
     pub changed_since_snapshot: bool,
+    /// The size in the bucket of the deltas after the newest snapshot.
+    pub delta_bytes: u64,
     /// How much WAL the slot keeps on the server.
     pub retained_wal_bytes: Option<u64>,
     /// How often a snapshot found that the replicated rows differ from the database's.
@@ -60,9 +62,17 @@ impl RelayStatus {
         } else if self.rebuild.is_some() || older(self.last_full_snapshot_time, full_interval) {
             Some(SnapshotKind::Full)
         } else {
-            (self.changed_since_snapshot && older(last, interval))
+            (self.changed_since_snapshot && (older(last, interval) || self.has_long_tail()))
                 .then_some(SnapshotKind::Incremental)
         }
+    }
+
+    /// Whether the deltas have become a large part of a new pod's work. A byte of them takes several
+    /// times as long to apply as a byte of a snapshot takes to load.
+    fn has_long_tail(&self) -> bool {
+        const SHORT_TAIL_BYTES: u64 = 16 << 20;
+        let snapshot_bytes = self.last_snapshot.as_ref().map_or(0, |last| last.bytes);
+        self.delta_bytes > SHORT_TAIL_BYTES.max(snapshot_bytes / 4)
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) struct Capture {
     pub warnings: Vec<Problem>,
     pub last_snapshot: Option<SnapshotSummary>,
     pub last_full_snapshot_time: Option<Timestamp>,
+    pub delta_bytes: u64,
     pub retained_wal_bytes: Option<u64>,
     problems: BTreeMap<Concern, Problem>,
 }
@@ -93,6 +94,7 @@ impl State {
             last_full_snapshot_time: capture.last_full_snapshot_time,
             changed_since_snapshot: head
                 .is_some_and(|(head, at)| head.last_stored_change > at.position),
+            delta_bytes: capture.delta_bytes,
             retained_wal_bytes: capture.retained_wal_bytes,
             drifts: capture.drifts,
             warnings: capture.warnings.clone(),

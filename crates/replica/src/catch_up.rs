@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use tablecast_history::History;
+use tablecast_history::{History, Segment};
 use tablecast_protocol::delta;
 
 use crate::{Replica, Result};
@@ -11,22 +11,36 @@ impl Replica {
     /// Applies what the bucket has after the head, but no transaction that commits after `limit`.
     /// What readers already see is published segment by segment.
     pub async fn catch_up(&mut self, history: &History, limit: Option<u64>) -> Result<()> {
-        let unlimited = mem::replace(&mut self.limit, limit.unwrap_or(u64::MAX));
-        let outcome = self.apply_segments(history).await;
+        let Some(start) = self.head().map(|head| head.cursor()) else {
+            return Ok(());
+        };
+        let chain = history.chain(start.epoch, start.position).await?;
+        (self.apply_chain(history, &chain, limit.unwrap_or(u64::MAX))).await
+    }
+
+    /// As [`Replica::catch_up`], with segments that were listed before.
+    pub async fn apply_chain(
+        &mut self,
+        history: &History,
+        chain: &[Segment],
+        limit: u64,
+    ) -> Result<()> {
+        let unlimited = mem::replace(&mut self.limit, limit);
+        let outcome = self.apply_segments(history, chain).await;
         self.limit = unlimited;
         outcome
     }
 
-    async fn apply_segments(&mut self, history: &History) -> Result<()> {
+    async fn apply_segments(&mut self, history: &History, chain: &[Segment]) -> Result<()> {
         let Some(start) = self.head().map(|head| head.cursor()) else {
             return Ok(());
         };
-        for segment in history.chain(start.epoch, start.position).await? {
+        for segment in chain {
             if segment.after >= self.limit {
                 break;
             }
-            if segment.last_commit.position > segment.after.max(start.position) {
-                let mut frames = history.read_segment(start.epoch, &segment).await?;
+            if segment.has_commit_after(start.position) {
+                let mut frames = history.read_segment(start.epoch, segment).await?;
                 while let Some(frame) = frames.next().await? {
                     delta::records(&frame).try_for_each(|record| self.apply(record?))?;
                 }

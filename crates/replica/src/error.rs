@@ -1,5 +1,6 @@
 //! Why a replica could not move on.
 
+use tablecast::model::Version;
 use tablecast_protocol::{delta::MalformedFrame, reason};
 
 /// The result of loading or applying.
@@ -17,6 +18,12 @@ pub enum Error {
     /// A change does not fit the copy, so one of them is wrong.
     #[error("{0}")]
     Inconsistent(String),
+    /// The bucket cannot give this version, or has none at all.
+    #[error("{}", match .0 {
+        Some(version) => format!("the bucket has no version {version}; see `tablecast versions`"),
+        None => "the bucket has no snapshot; check bucket.url, or wait for the first".into(),
+    })]
+    NoSuchVersion(Option<Version>),
 }
 
 impl Error {
@@ -27,6 +34,7 @@ impl Error {
             Self::Volume(tablecast_volume::Error::Full { .. }) => "VolumeFull",
             Self::Volume(_) => "VolumeFailed",
             Self::Inconsistent(_) => reason::DRIFT,
+            Self::NoSuchVersion(_) => "VersionNotFound",
         }
     }
 

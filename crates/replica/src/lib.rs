@@ -9,6 +9,7 @@ mod error;
 mod load;
 pub mod progress;
 mod replica;
+mod restore;
 
 pub use error::{Error, Result};
 pub use load::{Loaded, load};

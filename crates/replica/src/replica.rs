@@ -101,6 +101,11 @@ impl Replica {
         &self.volume
     }
 
+    /// Gives the volume back.
+    pub fn into_volume(self) -> Volume {
+        self.volume
+    }
+
     /// The last whole transaction applied.
     pub fn head(&self) -> Option<Position> {
         self.head

@@ -1,83 +1,122 @@
 //! A snapshot from the last one and the deltas. It does not connect to the database.
+//!
+//! The rows that differ after a replay become edits to each table and index. Only shards with an
+//! edit are rewritten, and the new manifest names the old objects for the rest.
 
-use anyhow::Result;
+use std::slice;
+
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use tablecast::{View, model::Epoch};
-use tablecast_history::{History, Manifest, Note};
-use tablecast_parquet::MapEncoder;
+use tablecast::{Row, model::Epoch};
+use tablecast_history::{History, Manifest, Note, Shard};
+use tablecast_parquet::SORT_BYTES;
 use tablecast_protocol::{Problem, SnapshotKind};
 use tablecast_replica::progress;
 
 use crate::{
     Outcome,
-    replay::replay,
+    patch::Edits,
+    replay::{Replayed, broken_history, replay},
     upload::{Store, encode_and_upload},
 };
 
 pub(crate) async fn take(history: &History, epoch: Epoch) -> Result<Outcome> {
-    let started = Timestamp::now();
     let manifests = history.manifests(epoch).await?;
     let last = manifests.first().map_or(0, |name| name.version.position);
     let end = history.segments(epoch, last).await?.pop();
     if end.is_none_or(|end| end.last_commit.position <= last) {
         return Ok(Outcome::Unchanged);
     }
-    let replayed = match replay(history, epoch, None).await? {
-        Ok(Some(replayed)) => replayed,
-        Ok(None) => return Ok(Outcome::Unchanged),
-        Err(error) => {
-            let cause = Problem::new(error.reason(), error.to_string());
-            history.add_note(epoch, Note::Rebuild, &cause).await?;
-            return Ok(Outcome::RebuildRequested(cause));
-        }
-    };
-    let (view, version) = (replayed.view.clone(), replayed.position.version);
-    let (schema, digests) = (view.schema().clone(), view.digests()?);
-    let ((), maps) = encode_and_upload(history, version, schema.maps().len(), move |store| {
-        encode(&view, store)
-    })
-    .await?;
-    let (kind, as_of) = (
-        SnapshotKind::Incremental,
-        Timestamp::from_microsecond(replayed.position.as_of)?,
-    );
-    let finished = Timestamp::now();
-    history
-        .put_manifest(&Manifest {
-            version,
-            kind,
-            as_of,
-            started,
-            finished,
-            schema,
-            digests,
-            maps,
-        })
-        .await?;
-    Ok(Outcome::Written(version))
+    write_replicated(history, epoch, SnapshotKind::Incremental).await
 }
 
-fn encode(view: &View, store: Store<'_>) -> Result<()> {
-    let maps = view.schema().maps();
-    let table_rows: Vec<_> = view
-        .tables()
-        .map(|table| table.row_count())
-        .collect::<Result<_, _>>()?;
-    let bar = progress::rows(
-        "writing",
-        maps.iter().map(|map| table_rows[map.table]).sum(),
-    );
+/// Writes the newest state in the bucket as a snapshot of this kind, even if it is the last
+/// snapshot's. The epoch must have one. For a full one, every shard that is reused is read and checked.
+pub async fn write_replicated(
+    history: &History,
+    epoch: Epoch,
+    kind: SnapshotKind,
+) -> Result<Outcome> {
+    match build(history, epoch, kind).await {
+        Ok(manifest) => {
+            history.put_manifest(&manifest).await?;
+            Ok(Outcome::Written(manifest.version))
+        }
+        Err(error) => {
+            let error = broken_history(error)?;
+            let cause = Problem::new(error.reason(), error.to_string());
+            history.add_note(epoch, Note::Rebuild, &cause).await?;
+            Ok(Outcome::RebuildRequested(cause))
+        }
+    }
+}
+
+async fn build(history: &History, epoch: Epoch, kind: SnapshotKind) -> Result<Manifest> {
+    let started = Timestamp::now();
+    let replayed = replay(history, epoch, None).await??;
+    let replayed = replayed.context("the epoch has no snapshot to build on")?;
+    let (position, base) = (replayed.position, &replayed.base);
+    let (schema, digests) = (base.schema.clone(), replayed.view.digests()?);
+    history.check_present(base).await?;
+
+    let source = history.clone();
+    let (mut maps, written) =
+        encode_and_upload(history, position.version, base.maps.len(), move |store| {
+            rewrite(&source, &replayed, store)
+        })
+        .await?;
+    if kind == SnapshotKind::Full {
+        for shard in maps.iter().flatten() {
+            history.shard(shard).await?;
+        }
+    }
+    for (shards, written) in maps.iter_mut().zip(written) {
+        shards.extend(written);
+        shards.sort_by(|left, right| left.fence.cmp(&right.fence));
+        // The shard that was first may have lost all its rows.
+        (shards.iter_mut().take(1)).for_each(|first| first.fence.clear());
+    }
+    Ok(Manifest {
+        version: position.version,
+        kind,
+        as_of: Timestamp::from_microsecond(position.as_of)?,
+        started,
+        finished: Timestamp::now(),
+        schema,
+        digests,
+        maps,
+    })
+}
+
+/// Stores the shards that change, and gives for each map those that do not.
+fn rewrite(history: &History, replayed: &Replayed, store: Store<'_>) -> Result<Vec<Vec<Shard>>> {
+    let Replayed {
+        base, before, view, ..
+    } = replayed;
+    let bar = progress::rows("writing", base.total(|shard| shard.rows));
     let mut store = |shard: tablecast_parquet::Shard| {
         bar.inc(shard.rows);
         store(shard)
     };
-    for map in 0..maps.len() {
-        let mut encoder = MapEncoder::new(view.schema(), map);
-        for row in view.map_rows(map) {
-            let cells: Vec<_> = row?.cells().collect::<Result<_, _>>()?;
-            encoder.push(cells)?.map_or(Ok(()), &mut store)?;
+    let (mut maps, mut kept) = (base.schema.maps().into_iter(), Vec::new());
+    for table in &base.schema.tables {
+        let count = 1 + table.indexes.len();
+        let mut edits: Vec<_> = (maps.by_ref().take(count))
+            .map(|map| Edits::new(map, SORT_BYTES / count))
+            .collect();
+        for change in view.changes_in(before, slice::from_ref(&table.name)) {
+            let change = change?;
+            let (old, new) = (cells(change.old)?, cells(change.new)?);
+            (edits.iter_mut()).try_for_each(|edits| edits.push(old.as_deref(), new.as_deref()))?;
         }
-        encoder.finish()?.into_iter().try_for_each(&mut store)?;
+        for edits in edits {
+            let map = kept.len();
+            kept.push(edits.apply(history, &base.schema, map, &base.maps[map], &mut store)?);
+        }
     }
-    Ok(())
+    Ok(kept)
+}
+
+fn cells(row: Option<Row<'_>>) -> tablecast::Result<Option<Vec<tablecast::model::Cell<'_>>>> {
+    row.map(|row| row.cells().collect()).transpose()
 }

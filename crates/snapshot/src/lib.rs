@@ -5,6 +5,8 @@
 
 mod full;
 mod incremental;
+mod job;
+mod patch;
 mod replay;
 mod upload;
 
@@ -13,6 +15,9 @@ use tablecast::model::Version;
 use tablecast_history::{EpochRecord, History, Note, Owner};
 use tablecast_protocol::{Problem, SnapshotKind};
 use tablecast_spec::ReplicatedDataset;
+
+pub use incremental::write_replicated;
+pub use job::run_job;
 
 /// How a snapshot ended, short of an error.
 #[derive(Debug)]
@@ -30,12 +35,14 @@ pub async fn take(dataset: &ReplicatedDataset, kind: SnapshotKind) -> Result<Out
     let history = History::open(&dataset.spec.bucket).await?;
     history.check_owner(&Owner::of(dataset, None)).await?;
     let record = open_epoch(&history).await?;
-    let outcome = if kind == SnapshotKind::Full || history.manifests(record.epoch).await?.is_empty()
-    {
-        full::take(dataset, &history, &record).await?
-    } else {
-        incremental::take(&history, record.epoch).await?
+    let snapshot = async {
+        if kind == SnapshotKind::Full || history.manifests(record.epoch).await?.is_empty() {
+            full::take(dataset, &history, &record).await
+        } else {
+            incremental::take(&history, record.epoch).await
+        }
     };
+    let outcome = run_job(dataset, &history, snapshot).await?;
     match &outcome {
         Outcome::Written(version) => tracing::info!(%version, "wrote a snapshot"),
         Outcome::Unchanged => tracing::info!("nothing changed since the last snapshot"),

@@ -37,6 +37,7 @@ pub(crate) async fn encode_and_upload<T: Send + 'static>(
             shard.map,
             Shard {
                 key,
+                fence: shard.fence,
                 rows: shard.rows,
                 bytes,
                 volume_bytes: shard.volume_bytes,

@@ -193,6 +193,9 @@ pub struct Snapshot {
     pub interval: Interval,
     /// How often the tables are read from the database in full.
     pub full_interval: Interval,
+    /// How long a version can still be rebuilt from the bucket after a newer one came. What only
+    /// older versions need is deleted.
+    pub retention: Interval,
     /// Merged into the Jobs' pod template. The container is named `tablecast`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
@@ -203,6 +206,7 @@ impl Default for Snapshot {
         Self {
             interval: Interval(Duration::from_mins(5)),
             full_interval: Interval(Duration::from_hours(24)),
+            retention: Interval(Duration::from_hours(24)),
             pod_template: None,
         }
     }

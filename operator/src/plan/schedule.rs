@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tablecast_protocol::RelayStatus;
-use tablecast_spec::{Interval, Snapshot};
+use tablecast_protocol::{RelayStatus, SnapshotKind};
+use tablecast_spec::Snapshot;
 
 use super::job::{Attempt, Run, State};
 
@@ -28,15 +28,11 @@ pub fn next_step(
     last: Option<&Run>,
     now: Timestamp,
 ) -> Step {
-    let older =
-        |time: Option<Timestamp>, age: Interval| time.is_none_or(|time| time + age.0 <= now);
     let epoch = relay.rebuild.as_ref().map(|rebuild| rebuild.epoch.clone());
-    let full = epoch.is_some() || older(relay.last_full_snapshot_time, settings.full_interval);
-    let last_time = relay.last_snapshot.as_ref().map(|snapshot| snapshot.time);
-    let due = full || (relay.changed_since_snapshot && older(last_time, settings.interval));
+    let due = relay.due_snapshot(settings.interval.0, settings.full_interval.0, now);
     let mut attempt = Attempt {
         number: 1,
-        full,
+        full: due == Some(SnapshotKind::Full),
         epoch,
         revision: revision.into(),
         ..Attempt::default()
@@ -74,7 +70,7 @@ pub fn next_step(
             return Step::Wait;
         }
     }
-    if due {
+    if due.is_some() {
         Step::Start(attempt)
     } else {
         Step::Wait
@@ -95,6 +91,7 @@ mod tests {
     /// A relay whose only snapshot was taken at time 0.
     fn relay(changed: bool, epoch: Option<&str>) -> RelayStatus {
         RelayStatus {
+            capturing: true,
             last_snapshot: Some(SnapshotSummary {
                 version: "1".into(),
                 time: at(0),
@@ -152,6 +149,18 @@ mod tests {
             starts_full(step(&relay(false, Some("e")), None, 1)),
             Some(true)
         );
+    }
+
+    #[test]
+    fn deltas_that_are_large_beside_the_snapshot_start_a_job_early() {
+        let early = |snapshot_mib: u64, delta_mib: u64| {
+            let mut relay = relay(true, None);
+            relay.last_snapshot.as_mut().unwrap().bytes = snapshot_mib << 20;
+            relay.delta_bytes = delta_mib << 20;
+            starts_full(step(&relay, None, 1))
+        };
+        assert_eq!([early(1, 16), early(1, 17)], [None, Some(false)]);
+        assert_eq!([early(400, 100), early(400, 101)], [None, Some(false)]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Rows on standard output.
 
+mod changes;
 mod csv;
 mod json;
 
@@ -9,6 +10,8 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result};
 use tablecast::Row;
 use tablecast::model::TableSchema;
+
+pub use changes::print_changes;
 
 /// Rows are written once there are this many bytes of them.
 const BUFFER_BYTES: usize = 64 << 10;

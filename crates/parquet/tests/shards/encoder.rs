@@ -65,6 +65,12 @@ fn many_rows_are_cut_into_shards_that_arrive_in_order() {
     shards.extend(encoder.finish().unwrap());
 
     assert!(shards.iter().map(|shard| shard.number).eq(0..5));
+    for id in 0..rows {
+        let mut key = Vec::new();
+        schema.maps()[0].write_own_key(&[Cell::Int(id)], &mut key);
+        let routed = shards.iter().rposition(|shard| shard.fence <= key);
+        assert_eq!(routed, Some(id as usize / shards[0].rows as usize));
+    }
     let mut ids = (0..rows).map(Cell::Int);
     for shard in &shards {
         let columns = decode(&schema, shard);

@@ -93,6 +93,11 @@ impl<'a> Shelf<'a> {
     pub async fn refresh(&mut self) -> Result<()> {
         let Context { history, state, .. } = self.context;
         let listed = history.newest_manifests().await?;
+        let delta_bytes = match listed.first() {
+            Some(newest) => history.delta_bytes(newest.version).await?,
+            None => 0,
+        };
+        state.capture().delta_bytes = delta_bytes;
         if listed == self.listed && !listed.is_empty() {
             return Ok(());
         }
