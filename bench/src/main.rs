@@ -3,6 +3,7 @@
 mod measure;
 mod reader;
 mod report;
+mod snapshot;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -19,11 +20,17 @@ struct Arguments {
 enum Suite {
     /// Reading and writing the volume, beside LMDB, SQLite and a hash map.
     Reader(reader::Options),
+    /// The size, time and memory of snapshots, beside protobuf and a PostgreSQL subscriber.
+    Snapshot(snapshot::Options),
 }
 
 fn main() -> Result<()> {
     match Arguments::parse().suite {
         Some(Suite::Reader(options)) => reader::run(&options),
-        None => reader::run(&reader::Options::parse_from(["reader"])),
+        Some(Suite::Snapshot(options)) => snapshot::run(&options),
+        None => {
+            reader::run(&reader::Options::parse_from(["reader"]))?;
+            snapshot::run(&snapshot::Options::parse_from(["snapshot"]))
+        }
     }
 }

@@ -1,0 +1,158 @@
+//! A database, a relay and a bucket in a directory, for the `tablecast` program to work on.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, mem};
+
+use anyhow::{Context, Result, ensure};
+use tablecast::{Dataset, View};
+use tablecast_testbed::{Postgres, Process, free_port, output_of, wait_until};
+use tempfile::TempDir;
+
+const DEADLINE: Duration = Duration::from_mins(10);
+/// The unit of `ru_maxrss`.
+const RSS_BYTES: f64 = if cfg!(target_os = "macos") {
+    1.0
+} else {
+    1024.0
+};
+
+/// Builds the program beside this one.
+pub fn build_program() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--bin", "tablecast"]);
+    let built = cargo
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .status()?;
+    ensure!(built.success(), "cannot build the tablecast program");
+    Ok(env::current_exe()?.with_file_name("tablecast"))
+}
+
+pub struct Stage {
+    relay: Option<Process>,
+    database: Postgres,
+    program: PathBuf,
+    directory: TempDir,
+}
+
+/// What one run of the program took, from its start to its exit.
+pub struct Usage {
+    pub seconds: f64,
+    pub peak_bytes: f64,
+}
+
+impl Stage {
+    pub fn new(program: &Path) -> Result<Self> {
+        Ok(Self {
+            relay: None,
+            database: Postgres::builder().try_start()?,
+            program: (program.canonicalize()).with_context(|| program.display().to_string())?,
+            directory: TempDir::with_prefix("tablecast-bench-")?,
+        })
+    }
+
+    pub fn database_url(&self) -> String {
+        self.database.url()
+    }
+
+    pub fn sql(&self, sql: &str) -> Result<String> {
+        self.database.try_psql(sql)
+    }
+
+    /// Without its indexes.
+    pub fn table_bytes(&self, table: &str) -> Result<f64> {
+        Ok(self
+            .sql(&format!("SELECT pg_table_size('{table}')"))?
+            .parse()?)
+    }
+
+    fn command(&self, role: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env_clear().env("TMPDIR", self.directory.path());
+        command.env("TABLECAST_DATABASE_URL", self.database.url());
+        command
+            .current_dir(&self.directory)
+            .args([role, "-f", "dataset.yaml"]);
+        command
+    }
+
+    /// Starts a relay for these tables, given as YAML.
+    pub fn capture(&mut self, tables: &str) -> Result<()> {
+        let dataset = format!(
+            "{{apiVersion: tablecast.dev/v1alpha1, kind: ReplicatedDataset, metadata: {{name: bench}}, \
+             spec: {{tables: {tables}, bucket: {{url: 'file://{}/bucket'}}}}}}",
+            self.directory.path().display()
+        );
+        fs::write(self.directory.path().join("dataset.yaml"), dataset)?;
+        let listen = format!("--listen=127.0.0.1:{}", free_port());
+        let mut relay = Process::spawn("relay", self.command("relay").arg(listen));
+        wait_until("the relay", DEADLINE, || {
+            !relay.is_running() || relay.log().contains("capturing")
+        });
+        ensure!(relay.is_running(), "{}", relay.log());
+        self.relay = Some(relay);
+        Ok(())
+    }
+
+    /// Runs `sql`, and waits until its changes are in the bucket, which is when the relay confirms them.
+    pub fn store(&self, sql: &str) -> Result<()> {
+        self.sql(sql)?;
+        let end = self.sql("SELECT pg_logical_emit_message(true, 'tablecast', '')")?;
+        let is_stored = format!("SELECT confirmed_flush_lsn >= '{end}' FROM pg_replication_slots");
+        wait_until("a segment", DEADLINE, || {
+            self.database.psql(&is_stored) == "t"
+        });
+        Ok(())
+    }
+
+    /// Fails unless a snapshot is written.
+    pub fn snapshot(&self, arguments: &[&str]) -> Result<Usage> {
+        let started = Instant::now();
+        let mut job = self
+            .command("snapshot")
+            .args(arguments)
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut log = String::new();
+        job.stderr
+            .take()
+            .context("no pipe")?
+            .read_to_string(&mut log)?;
+        // SAFETY: `rusage` is plain integers, and the child is ours and has not been waited for.
+        let (waited, usage) = unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            (libc::wait4(job.id() as i32, &mut 0, 0, &mut usage), usage)
+        };
+        ensure!(waited > 0, io::Error::last_os_error());
+        ensure!(log.contains("wrote a snapshot"), "{log}");
+        Ok(Usage {
+            seconds: started.elapsed().as_secs_f64(),
+            peak_bytes: usage.ru_maxrss as f64 * RSS_BYTES,
+        })
+    }
+
+    pub fn pull(&self) -> Result<View> {
+        output_of(self.command("pull").args(["--dir", "copy"]))?;
+        Ok(Dataset::open(self.directory.path().join("copy"))?.view()?)
+    }
+
+    /// The size of one map's files in the only snapshot.
+    pub fn first_snapshot_bytes(&self, map: usize) -> Result<u64> {
+        let only = |directory: PathBuf| -> Result<PathBuf> {
+            Ok(fs::read_dir(directory)?
+                .next()
+                .context("no snapshot")??
+                .path())
+        };
+        let epoch = only(self.directory.path().join("bucket/epochs"))?;
+        let manifest = fs::read(only(epoch.join("manifests"))?)?;
+        let manifest: serde_json::Value = serde_json::from_slice(&manifest)?;
+        let shards = manifest["maps"][map].as_array().context("no such map")?;
+        (shards
+            .iter()
+            .map(|shard| shard["bytes"].as_u64().context("no size")))
+        .sum()
+    }
+}
