@@ -136,7 +136,7 @@ pub fn small<K: Keys>(stores: &Stores<K>) -> Result<()> {
                 "10,000 rows: get, independent",
                 "ns",
                 ours,
-                &[peer("LMDB", lmdb), peer("hashbrown", hash_map)],
+                &[peer("LMDB", lmdb), peer("hashbrown", hash_map).target(0.5)],
             );
             Ok(())
         })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 
 use crate::format::Damaged;
 use crate::format::control::{Control, Slot};
@@ -41,7 +41,7 @@ pub struct Dataset(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) directory: PathBuf,
     pub(crate) control: Control,
-    pub(crate) waiters: wait::Waiters,
+    pub(crate) waiters: ArcSwap<wait::Waiters>,
     latest: ArcSwapOption<Layout>,
     /// Each thread counts its references to the layout in its own lane, so that threads taking
     /// views share no cache line.
@@ -59,7 +59,7 @@ impl Dataset {
         let shared = Arc::new(Shared {
             directory,
             control,
-            waiters: wait::Waiters::default(),
+            waiters: ArcSwap::default(),
             latest: ArcSwapOption::empty(),
             lanes,
         });
@@ -143,9 +143,13 @@ impl Shared {
             match Layout::open(&self.directory, stamp.layout(), Access::Read, mapped) {
                 Ok(layout) => {
                     let layout = Arc::new(layout);
-                    self.latest.compare_and_swap(&latest, Some(layout.clone()));
-                    self.clear_lanes(Some(stamp.layout()));
-                    return Ok((layout, stamp));
+                    let found = self.latest.compare_and_swap(&latest, Some(layout.clone()));
+                    // If another thread was quicker, take its layout. A second one would double the
+                    // mappings, and make column handles rebind as they pass between threads.
+                    if found.as_ref().map(Arc::as_ptr) == latest.as_ref().map(Arc::as_ptr) {
+                        self.clear_lanes(Some(stamp.layout()));
+                        return Ok((layout, stamp));
+                    }
                 }
                 // The writer has moved on, and removed a file that it no longer needs.
                 Err(_) if self.control.stamp().layout() != stamp.layout() => {}

@@ -50,8 +50,21 @@ impl<'a> Row<'a> {
 struct Problem(String);
 
 impl de::Error for Problem {
-    fn custom<T: Display>(message: T) -> Self {
-        Self(message.to_string())
+    /// A type's own message often quotes the value.
+    fn custom<T: Display>(_: T) -> Self {
+        Self("the field's type refuses the value; a String takes any".to_owned())
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self(format!("missing field `{field}`"))
+    }
+
+    fn unknown_field(column: &str, _: &'static [&'static str]) -> Self {
+        Self(format!("unknown field `{column}`"))
+    }
+
+    fn invalid_length(length: usize, expected: &dyn Expected) -> Self {
+        Self(format!("invalid length {length}, expected {expected}"))
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {

@@ -49,6 +49,7 @@ pub(crate) fn ensure_timer() {
 extern "C" fn in_child() {
     TIMER_RUNS.store(false, Ordering::Release);
     for_each_dataset(Shared::release);
+    for_each_dataset(Shared::forget_waiters);
 }
 
 fn for_each_dataset(action: fn(&Shared)) {

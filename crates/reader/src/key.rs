@@ -128,7 +128,10 @@ fn number<'a>(value: impl ToString, ty: ColumnType, scratch: &'a mut Vec<u8>) ->
     {
         return None;
     }
-    let (text, mut parsed) = (value.to_string(), Vec::new());
+    let (mut text, mut parsed) = (value.to_string(), Vec::new());
+    if text.ends_with("inf") {
+        text = text.replace("inf", "Infinity");
+    }
     match literal(&text, ty, &mut parsed)? {
         Cell::Int(value) => Some(Cell::Int(value)),
         Cell::Bytes(bytes) => {
@@ -139,7 +142,7 @@ fn number<'a>(value: impl ToString, ty: ColumnType, scratch: &'a mut Vec<u8>) ->
     }
 }
 
-/// Refuses text that escapes only because it is no value of the type.
+/// Refuses text that is no value of the type, which would find nothing and sort after everything.
 #[inline(never)]
 fn literal<'a>(text: &'a str, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
     let may_escape = match ty.kind {
@@ -151,8 +154,11 @@ fn literal<'a>(text: &'a str, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Optio
         Kind::Decimal { .. } | Kind::WideDecimal { .. } => text == "NaN",
         _ => false,
     };
-    Some(ty.parse(text.as_bytes(), scratch))
-        .filter(|cell| may_escape || !matches!(cell, Cell::Text(_)))
+    Some(ty.parse(text.as_bytes(), scratch)).filter(|cell| match cell {
+        Cell::Text(_) => may_escape,
+        Cell::Bytes(bytes) => ty.array || ty.kind.can_order(bytes),
+        Cell::Null | Cell::Int(_) => true,
+    })
 }
 
 impl<P: KeyPart + ?Sized> KeyPart for &P {
@@ -332,6 +338,14 @@ pub(crate) fn prefix<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Ro
 pub(crate) fn starts_with<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Rows<'a>> {
     leading(&map.info, key, |cells| {
         match (cells.last(), map.info.key[cells.len().saturating_sub(1)].ty) {
+            // As a key, the prefix would lose its last spaces. These two bounds end in none.
+            (Some(Cell::Bytes([text @ .., b' '])), ty) if is(ty, Kind::Char) => {
+                let bounds = [&b" \0"[..], b"!"].map(|end| [text, end].concat());
+                let [from, to] = bounds
+                    .each_ref()
+                    .map(|last| [&cells[..cells.len() - 1], &[Cell::Bytes(last)]].concat());
+                between(map, view, Cut::before(&from), Cut::before(&to))
+            }
             (Some(Cell::Bytes(_)), ColumnType { kind, array: false })
                 if kind.width().is_none() && !matches!(kind, Kind::Numeric | Kind::Interval) =>
             {

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use crate::dataset::Shared;
 use crate::format::publication::Word;
 use crate::{Dataset, Error, ErrorKind, Lsn, Result, Version, View, system};
 
@@ -125,14 +126,14 @@ impl Dataset {
     /// Wakes tasks whose time has come, until none has waited for a second.
     fn wake_sleepers(&self) {
         let signal = self.0.control.signal();
-        let mut last_needed = Instant::now();
+        let (waiters, mut last_needed) = (self.0.waiters.load_full(), Instant::now());
         loop {
-            let mut state = self.0.waiters.lock();
+            let mut state = waiters.lock();
             let (seen, now) = (signal.observe(), Instant::now());
             if !state.sleepers.is_empty() {
                 last_needed = now;
             } else if now - last_needed > Duration::from_secs(1) {
-                state.thread_in = None;
+                state.thread_runs = false;
                 return;
             }
             let is_due = |sleeper: &Sleeper| {
@@ -150,6 +151,14 @@ impl Dataset {
     }
 }
 
+impl Shared {
+    /// For the child of a `fork`, which has no waking thread, and may have inherited a held lock.
+    /// The parent's wakers are not the child's to drop.
+    pub(crate) fn forget_waiters(&self) {
+        std::mem::forget(self.waiters.swap(Arc::default()));
+    }
+}
+
 /// The tasks that wait on one dataset.
 #[derive(Default)]
 pub(crate) struct Waiters(Mutex<State>);
@@ -157,8 +166,7 @@ pub(crate) struct Waiters(Mutex<State>);
 #[derive(Default)]
 struct State {
     sleepers: HashMap<u64, Sleeper>,
-    /// The process in which the waking thread runs. After a `fork`, it is another.
-    thread_in: Option<u32>,
+    thread_runs: bool,
 }
 
 struct Sleeper {
@@ -181,8 +189,9 @@ struct Ticket<'a> {
 
 impl Ticket<'_> {
     fn sleep(&self, sleeper: Sleeper) -> Result<()> {
-        let mut state = self.dataset.0.waiters.lock();
-        if state.thread_in != Some(std::process::id()) {
+        let waiters = self.dataset.0.waiters.load();
+        let mut state = waiters.lock();
+        if !state.thread_runs {
             let dataset = self.dataset.clone();
             let thread = std::thread::Builder::new()
                 .name("tablecast-wait".to_owned())
@@ -193,7 +202,7 @@ impl Ticket<'_> {
                     format!("cannot start a thread to wait on: {error}"),
                 )
             })?;
-            state.thread_in = Some(std::process::id());
+            state.thread_runs = true;
         }
         // The thread looks under this lock, so it cannot have passed over a signal that is unseen here.
         if self.dataset.0.control.signal().observe() == sleeper.seen {
@@ -208,7 +217,8 @@ impl Ticket<'_> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        let sleeper = self.dataset.0.waiters.lock().sleepers.remove(&self.number);
+        let waiters = self.dataset.0.waiters.load();
+        let sleeper = waiters.lock().sleepers.remove(&self.number);
         drop(sleeper);
     }
 }

@@ -132,6 +132,8 @@ impl<'a> Run<'a> {
                 if next_anchor <= self.front.offset || self.front.offset >= self.back.offset {
                     self.count_step()?;
                     self.front.node = overlay.next(node, 0)?;
+                    // With newer nodes behind it, the back would not notice that this one is taken.
+                    self.last_node.take_if(|last| *last == node);
                     match overlay.inserted(node, view)? {
                         None => continue,
                         row => return Ok(row),

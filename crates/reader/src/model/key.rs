@@ -85,6 +85,13 @@ impl Kind {
         }
     }
 
+    /// Whether `bytes` have a place among this kind's values. Numerics and intervals are kept as
+    /// text, which nothing else checks.
+    pub(crate) fn can_order(self, bytes: &[u8]) -> bool {
+        !matches!(self, Kind::Numeric | Kind::Interval)
+            || self.write_bytes_key(bytes, &mut Vec::new()).is_some()
+    }
+
     /// Writes nothing, and returns `None`, if `bytes` are no value of this kind.
     fn write_bytes_key(self, bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
         match self {

@@ -245,6 +245,51 @@ fn text_prefix_ignores_case_in_citext() {
 }
 
 #[test]
+fn text_prefix_keeps_its_last_spaces_in_padded_text() {
+    let table = table("t", &[("key", Kind::Char.into())], &[0], &[]);
+    let rows: [&[&str]; 6] = [
+        &["a   "],
+        &["a\t  "],
+        &["a  b"],
+        &["a b "],
+        &["a!  "],
+        &["ab  "],
+    ];
+    for fixture in in_base_and_overlay(table, &rows) {
+        let view = fixture.view();
+        let found =
+            |prefix| all_texts(view.table("t").unwrap().starts_with(prefix).unwrap()).concat();
+        assert_eq!(found("a "), ["a  b", "a b "]);
+        assert_eq!(found("a  "), ["a  b"]);
+        assert_eq!(found("a").len(), 6);
+    }
+}
+
+#[test]
+fn numerics_and_intervals_take_infinite_bounds_and_refuse_text_that_they_cannot_read() {
+    let of = |kind: Kind, rows| {
+        Fixture::new(table("t", &[("key", kind.into())], &[0], &[]), rows).view()
+    };
+    let numerics = of(
+        Kind::Numeric,
+        &[&["-5"], &["1000"], &["Infinity"], &["NaN"]],
+    );
+    let finite = numerics
+        .table("t")
+        .unwrap()
+        .range(f64::NEG_INFINITY..f64::INFINITY);
+    assert_eq!(all_texts(finite.unwrap()).concat(), ["-5", "1000"]);
+    for (view, text) in [
+        (numerics, "1e3"),
+        (of(Kind::Interval, &[&["7 days"]]), "1 week"),
+    ] {
+        let table = view.table("t").unwrap();
+        assert_eq!(table.get(text).unwrap_err().kind(), ErrorKind::BadKey);
+        assert_eq!(table.range(text..).unwrap_err().kind(), ErrorKind::BadKey);
+    }
+}
+
+#[test]
 fn wrong_names_types_and_keys_get_errors_that_name_the_right_ones() {
     let fixture = Fixture::new(
         table(

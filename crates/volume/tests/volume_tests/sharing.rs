@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use tablecast::model::{Schema, row};
@@ -130,6 +130,44 @@ fn threads_see_whole_transactions_while_rows_move_between_shards() {
 }
 
 #[test]
+fn a_scan_from_both_ends_gives_each_row_once_while_keys_are_inserted() {
+    let rows = [10, 20, 30, 40].map(|id| simple_row(id, "loaded"));
+    let mut fixture = Fixture::encoded(simple(), rows.into(), 10);
+    fixture.insert(&["15", "seen"]);
+    fixture.publish();
+    let view = fixture.view();
+    let rows = view.table("t").unwrap().scan();
+    let mut ids = rows.map(|row| row.unwrap().get_by_name::<i64>("id").unwrap());
+    assert_eq!(ids.next_back(), Some(40));
+    fixture.insert(&["25", "too new"]);
+    assert_eq!([ids.next(), ids.next()], [Some(10), Some(15)]);
+    assert_eq!(ids.rev().collect::<Vec<_>>(), [30, 20]);
+}
+
+#[test]
+fn threads_that_take_their_first_views_together_share_one_mapping() {
+    let fixture = Fixture::simple(300, 1);
+    for _ in 0..5 {
+        let dataset = tablecast::open(fixture.directory.path()).unwrap();
+        let start = std::sync::Barrier::new(8);
+        let take = || {
+            start.wait();
+            dataset.view().unwrap()
+        };
+        let views = std::thread::scope(|scope| {
+            [(); 8]
+                .map(|()| scope.spawn(take))
+                .map(|thread| thread.join().unwrap())
+        });
+        assert!(
+            views
+                .iter()
+                .all(|view| std::ptr::eq(view.schema(), views[0].schema()))
+        );
+    }
+}
+
+#[test]
 fn waits_end_when_the_copy_gets_there_and_time_out_otherwise() {
     let mut fixture = Fixture::empty(1);
     let dataset = fixture.dataset.clone();
@@ -221,6 +259,59 @@ fn tasks_wait_without_blocking() {
         fixture.publish();
     });
     assert_eq!(update.unwrap().changes().count(), 1);
+}
+
+/// A waker that stalls the thread which drops it, from the first meeting until the second.
+struct Stall(Arc<std::sync::Barrier>);
+
+impl Wake for Stall {
+    fn wake(self: Arc<Self>) {}
+}
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        self.0.wait();
+        self.0.wait();
+    }
+}
+
+#[test]
+fn a_child_can_wait_although_it_was_forked_while_a_task_went_to_sleep() {
+    fixture::in_own_process(&[], || {
+        let fixture = Fixture::simple(1, 1);
+        let (dataset, meeting) = (&fixture.dataset, Arc::new(std::sync::Barrier::new(2)));
+        let status = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut task = std::pin::pin!(dataset.wait_for_lsn_async(9, PATIENCE));
+                // The second poll drops the first one's waker, with the sleepers locked.
+                for waker in [
+                    Arc::new(Stall(meeting.clone())).into(),
+                    Waker::noop().clone(),
+                ] {
+                    assert!(
+                        task.as_mut()
+                            .poll(&mut Context::from_waker(&waker))
+                            .is_pending()
+                    );
+                }
+            });
+            meeting.wait();
+            let mut status = -1;
+            // SAFETY: the child only waits on the dataset, and exits without the parent's clean-up.
+            unsafe {
+                let child = libc::fork();
+                if child == 0 {
+                    libc::alarm(PATIENCE.as_secs() as u32);
+                    let task = dataset.wait_for_lsn_async(9, Duration::from_millis(30));
+                    libc::_exit(finish_after(task, || {}).is_ok().into());
+                }
+                libc::waitpid(child, &mut status, 0);
+            }
+            meeting.wait();
+            status
+        });
+        assert_eq!(status, 0);
+    });
 }
 
 #[test]

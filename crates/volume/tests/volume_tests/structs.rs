@@ -93,6 +93,19 @@ fn a_row_fills_a_struct_by_column_names_and_lends_its_text() {
     );
 }
 
+/// Refuses any text, with a message that quotes it.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Quoting;
+
+impl TryFrom<String> for Quoting {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Err(text)
+    }
+}
+
 #[test]
 fn a_field_that_does_not_fit_is_named_and_its_value_is_not() {
     let view = product().view();
@@ -117,6 +130,7 @@ fn a_field_that_does_not_fit_is_named_and_its_value_is_not() {
     expect_error!(title: i64, "cannot read column title of public.t", "expected i64");
     expect_error!(title: Date, "cannot read column title", "expected a finite date");
     expect_error!(title: State, "cannot read column title", "expected one of sold_out");
+    expect_error!(title: Quoting, "cannot read column title", "a String takes any");
     expect_error!(note: String, "cannot read column note", "use an Option");
     expect_error!(weight: i64, "cannot read public.t", "missing field `weight`");
 }
