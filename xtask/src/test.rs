@@ -8,8 +8,12 @@ use tablecast_testbed::{Cluster, Minio, Postgres};
 use crate::{cargo, execute};
 
 const OLDEST_POSTGRES: u32 = 14;
-/// The modules of the tests that start a cluster, or need Debian's packages as it does.
-const SKIP_WITHOUT_CLUSTER: [&str; 4] = ["--skip", "on_cluster::", "--skip", "with_debian::"];
+/// The tests that start a cluster, or need Debian's packages or a mount namespace as it does.
+const SKIP_WITHOUT_CLUSTER: [&str; 3] = [
+    "--skip=on_cluster::",
+    "--skip=with_debian::",
+    "--skip=in_a_mount_namespace",
+];
 
 /// Runs the tests that `args` choose, or all of them.
 pub fn run(args: &[String]) -> Result<()> {
@@ -42,7 +46,9 @@ pub fn run(args: &[String]) -> Result<()> {
         execute(tests(&["--test=database".into()]).env("TABLECAST_TEST_POSTGRES", version))?;
     }
     if let Some(why) = no_cluster {
-        eprintln!("The cluster tests did not run: {why:#}");
+        eprintln!(
+            "The tests that need a cluster, Debian's packages or a mount namespace did not run: {why:#}"
+        );
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Programs installed on first use, into one directory per user.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, File, Permissions},
     os::unix::fs::{MetadataExt, PermissionsExt},
@@ -82,7 +83,8 @@ pub(crate) fn apt_install(packages: &[&str]) -> Result<()> {
     .map(drop)
 }
 
-/// Unpacks Debian packages, once, and returns their root. None of their services is started.
+/// Unpacks Debian packages and the libraries that the machine lacks for them, once, and returns
+/// their root. No service is started.
 pub fn debian(packages: &[&str]) -> Result<PathBuf> {
     install_once(packages, |root| {
         let downloads = tempfile::tempdir()?;
@@ -91,6 +93,7 @@ pub fn debian(packages: &[&str]) -> Result<PathBuf> {
             apt_get()
                 .arg("download")
                 .args(packages)
+                .args(missing_libraries(packages)?)
                 .current_dir(&downloads),
         )?;
         for package in fs::read_dir(&downloads)? {
@@ -103,6 +106,23 @@ pub fn debian(packages: &[&str]) -> Result<PathBuf> {
         }
         Ok(())
     })
+}
+
+/// Their names differ from one release to the next.
+fn missing_libraries(packages: &[&str]) -> Result<BTreeSet<String>> {
+    let mut depends = Command::new("apt-cache");
+    let listed = output_of(depends.env("LC_ALL", "C").arg("depends").args(packages))?;
+    let is_installed = |name: &str| {
+        let query = ["--show", "--showformat=${db:Status-Status}", name];
+        output_of(Command::new("dpkg-query").args(query))
+            .is_ok_and(|status| status.starts_with("installed"))
+    };
+    Ok(listed
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Depends: "))
+        .filter(|name| name.starts_with("lib") && !is_installed(name))
+        .map(String::from)
+        .collect())
 }
 
 fn apt_get() -> Command {

@@ -8,7 +8,7 @@ use crate::rig::{DEADLINE, Rig, T};
 
 #[test]
 fn a_transaction_pooler_is_refused_before_any_setting_leaks_into_its_sessions() {
-    let root = tools::debian(&["pgbouncer", "libevent-2.1-7", "libc-ares2"]).unwrap();
+    let root = tools::debian(&["pgbouncer"]).unwrap();
     let mut rig = Rig::new(T, "tables: [{name: t}]");
     let (port, users) = (free_port(), rig.path("users"));
     let settings = format!(

@@ -81,7 +81,7 @@ fn the_budget_is_never_passed() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_full_file_system_is_an_error_and_not_a_signal() {
+fn in_a_mount_namespace_a_full_file_system_is_an_error_and_not_a_signal() {
     let mount_point = tempfile::tempdir().unwrap();
     let script = format!(r#"mount -t tmpfs -o size={LIMIT} none "$0" && TMPDIR="$0" exec "$@""#);
     let wrapper = [
