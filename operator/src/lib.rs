@@ -22,7 +22,7 @@ use webhook::Webhook;
 /// The options of `tablecast operator`, which the Helm chart sets.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
-    /// The name of the operator's Service and Deployment, and so of its Secret and Lease.
+    /// The name of the operator's Service, Deployment and account, and so of its Secret and Lease.
     #[arg(long)]
     name: String,
     /// The MutatingWebhookConfiguration whose certificate authority the operator keeps current.
@@ -34,6 +34,10 @@ pub struct Args {
     /// A namespace whose datasets to look after. By default, all.
     #[arg(long = "watch-namespace", value_name = "NAMESPACE")]
     watch_namespaces: Vec<String>,
+    /// The ClusterRole that the operator has in those namespaces. It keeps it for as long as a
+    /// dataset is there, so that it can drop the slot when the namespace is deleted.
+    #[arg(long, value_name = "NAME")]
+    keep_role: Option<String>,
     /// Where the webhook listens.
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
     listen: SocketAddr,

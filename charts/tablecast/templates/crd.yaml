@@ -161,14 +161,14 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a positive size such as 512Mi or 16Gi
-                              rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                              rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                           memory:
                             description: Memory, which includes the pages of the copy.
                             nullable: true
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a positive size such as 512Mi or 16Gi
-                              rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                              rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                         type: object
                       requests:
                         default: {}
@@ -184,14 +184,14 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a positive size such as 512Mi or 16Gi
-                              rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                              rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                           memory:
                             description: Memory, which includes the pages of the copy.
                             nullable: true
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a positive size such as 512Mi or 16Gi
-                              rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                              rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                         type: object
                     type: object
                   sizeLimit:
@@ -202,7 +202,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a positive size such as 512Mi or 16Gi
-                      rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                      rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                   startup:
                     default:
                       relayTimeout: 30s
@@ -311,7 +311,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a positive size such as 512Mi or 16Gi
-                      rule: "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')"
+                      rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
                   publicationName:
                     description: >-
                       A publication that someone else manages. By default Tablecast creates and owns
@@ -379,10 +379,12 @@ spec:
                     columns:
                       description: The columns to copy. By default all.
                       items:
+                        minLength: 1
                         type: string
                       minItems: 1
                       nullable: true
                       type: array
+                      x-kubernetes-list-type: set
                     indexes:
                       description: Other ways to find rows in the copy. They need no index in the database.
                       items:
@@ -391,9 +393,11 @@ spec:
                           columns:
                             description: Its columns, in order. They need not be unique.
                             items:
+                              minLength: 1
                               type: string
                             minItems: 1
                             type: array
+                            x-kubernetes-list-type: set
                           name:
                             description: The name by which readers ask for the index.
                             minLength: 1
@@ -411,10 +415,12 @@ spec:
                         The columns of a unique index, by which rows are found. By default the primary
                         key.
                       items:
+                        minLength: 1
                         type: string
                       minItems: 1
                       nullable: true
                       type: array
+                      x-kubernetes-list-type: set
                     name:
                       description: The table's name as in SQL. The schema defaults to `public`.
                       minLength: 1
@@ -424,14 +430,16 @@ spec:
                         Array columns that are sets. They are stored sorted, so that equal sets
                         compress and are shared.
                       items:
+                        minLength: 1
                         type: string
                       type: array
+                      x-kubernetes-list-type: set
                     where:
                       description: >-
                         An immutable SQL predicate that chooses the rows. It needs `REPLICA IDENTITY
                         FULL`.
-                      minLength: 1
                       nullable: true
+                      pattern: "[^\\s\\v\\x85\\p{Z}]"
                       type: string
                   required:
                   - name
@@ -532,6 +540,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              measuredTables:
+                description: A digest of the `tables` for which `localCopyBytes` was measured.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64

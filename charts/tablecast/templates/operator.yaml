@@ -1,4 +1,6 @@
-{{- $image := printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- /* Helm reads a number in a values file as a float. */ -}}
+{{- $image := printf "%s:%v" .Values.image.repository (kindIs "string" $tag | ternary $tag (int64 $tag)) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -55,6 +57,9 @@ spec:
             {{- end }}
             {{- range .Values.namespaces }}
             - --watch-namespace={{ . }}
+            {{- end }}
+            {{- if .Values.namespaces }}
+            - --keep-role={{ include "tablecast.globalName" . }}:datasets
             {{- end }}
           env:
             - name: TABLECAST_LOG_FORMAT

@@ -1,34 +1,40 @@
 {{- $name := include "tablecast.name" . }}
 {{- $global := include "tablecast.globalName" . }}
 
-{{- /* A role and its binding, for the whole cluster if there is no namespace. */}}
-{{- define "tablecast.grant" }}
-{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
-{{- range $object := list $kind (printf "%sBinding" $kind) }}
+{{- /* A role, for the whole cluster if there is no namespace. */}}
+{{- define "tablecast.role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $object }}
+kind: {{ empty .namespace | ternary "ClusterRole" "Role" }}
+{{- include "tablecast.rbacMetadata" . }}
+rules:
+  {{- include .rules .root | trim | nindent 2 }}
+{{- end }}
+
+{{- /* Gives the operator the role of the same name. */}}
+{{- define "tablecast.binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ empty .namespace | ternary "ClusterRoleBinding" "RoleBinding" }}
+{{- include "tablecast.rbacMetadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .roleKind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tablecast.name" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{- define "tablecast.rbacMetadata" }}
 metadata:
-  name: {{ $.name }}
-  {{- with $.namespace }}
+  name: {{ .name }}
+  {{- with .namespace }}
   namespace: {{ quote . }}
   {{- end }}
   labels:
-    {{- include "tablecast.labels" $.root | nindent 4 }}
-{{- if eq $object $kind }}
-rules:
-  {{- include $.rules $.root | trim | nindent 2 }}
-{{- else }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $kind }}
-  name: {{ $.name }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "tablecast.name" $.root }}
-    namespace: {{ $.root.Release.Namespace | quote }}
-{{- end }}
-{{- end }}
+    {{- include "tablecast.labels" .root | nindent 4 }}
 {{- end }}
 
 {{- define "tablecast.datasetRules" }}
@@ -60,6 +66,12 @@ subjects:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+{{- if .Values.namespaces }}
+# A namespace's deletion takes the chart's binding, so each dataset gets one that outlasts it.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [create, patch]
+{{- end }}
 {{- end }}
 
 {{- define "tablecast.ownRules" }}
@@ -99,10 +111,14 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "tablecast.metadata" . | nindent 2 }}
-{{- include "tablecast.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" "tablecast.ownRules") }}
-{{- include "tablecast.grant" (dict "root" . "name" $global "rules" "tablecast.clusterRules") }}
+{{- include "tablecast.role" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" "tablecast.ownRules") }}
+{{- include "tablecast.binding" (dict "root" . "name" $name "namespace" .Release.Namespace "roleKind" "Role") }}
+{{- include "tablecast.role" (dict "root" . "name" $global "rules" "tablecast.clusterRules") }}
+{{- include "tablecast.binding" (dict "root" . "name" $global "roleKind" "ClusterRole") }}
+{{- $datasets := printf "%s:datasets" $global }}
+{{- include "tablecast.role" (dict "root" . "name" $datasets "rules" "tablecast.datasetRules") }}
 {{- range .Values.namespaces | default (list "") }}
-{{- include "tablecast.grant" (dict "root" $ "name" (printf "%s:datasets" $global) "namespace" . "rules" "tablecast.datasetRules") }}
+{{- include "tablecast.binding" (dict "root" $ "name" $datasets "namespace" . "roleKind" "ClusterRole") }}
 {{- end }}
 ---
 # Those who can edit a namespace can already read its Secrets and run pods in it.

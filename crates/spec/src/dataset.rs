@@ -153,15 +153,15 @@ pub struct Table {
     pub name: String,
     /// The columns of a unique index, by which rows are found. By default the primary key.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), inner(length(min = 1)), extend("x-kubernetes-list-type" = "set"))]
     pub key_columns: Option<Vec<String>>,
     /// The columns to copy. By default all.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), inner(length(min = 1)), extend("x-kubernetes-list-type" = "set"))]
     pub columns: Option<Vec<String>>,
     /// An immutable SQL predicate that chooses the rows. It needs `REPLICA IDENTITY FULL`.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1))]
+    #[schemars(pattern(r"[^\s\v\x85\p{Z}]"))]
     pub filter: Option<String>,
     /// Other ways to find rows in the copy. They need no index in the database.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -169,6 +169,7 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// Array columns that are sets. They are stored sorted, so that equal sets compress and are shared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1)), extend("x-kubernetes-list-type" = "set"))]
     pub sort_arrays: Vec<String>,
 }
 
@@ -180,7 +181,7 @@ pub struct Index {
     #[schemars(length(min = 1))]
     pub name: String,
     /// Its columns, in order. They need not be unique.
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), inner(length(min = 1)), extend("x-kubernetes-list-type" = "set"))]
     pub columns: Vec<String>,
 }
 

@@ -130,6 +130,9 @@ fn check_table(table: &Table) -> Result<()> {
     {
         bail!("where: it is empty; leave it out to copy every row");
     }
+    if !table.sort_arrays.is_empty() {
+        check_names(&table.sort_arrays).context("sortArrays")?;
+    }
     if !table.indexes.is_empty() {
         check_names(table.indexes.iter().map(|index| &index.name)).context("indexes")?;
     }

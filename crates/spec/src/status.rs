@@ -20,6 +20,9 @@ pub struct DatasetStatus {
     /// About how large one pod's copy is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local_copy_bytes: Option<i64>,
+    /// A digest of the `tables` for which `localCopyBytes` was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measured_tables: Option<String>,
     /// How often a snapshot found that the replicated rows differ from the database's.
     pub drifts: Option<i64>,
     /// What the dataset costs the database.

@@ -129,7 +129,7 @@ stored_as_text!(Interval, {
 stored_as_text!(ByteSize, {
     "x-kubernetes-int-or-string": true,
     "x-kubernetes-validations": [{
-        "rule": "type(self) == int ? self > 0 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$')",
+        "rule": "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))",
         "message": "must be a positive size such as 512Mi or 16Gi",
     }],
 });

@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Process, free_port, http_get, tools};
+use crate::{Process, free_port, http_get, output_of, tools};
 
 /// MinIO over plain HTTP, with one empty bucket.
 pub struct Minio {
@@ -25,12 +26,21 @@ impl Minio {
     pub const ACCESS_KEY: &str = "testbed";
     /// The administrator's secret key.
     pub const SECRET_KEY: &str = "testbed-secret-key";
+    /// The access key that [`add_reader`](Self::add_reader) makes.
+    pub const READER_ACCESS_KEY: &str = "reader";
+    /// Its secret key.
+    pub const READER_SECRET_KEY: &str = "reader-secret-key";
     /// The server's region.
     pub const REGION: &str = "us-east-1";
 
     /// Installs MinIO if need be, and returns the program.
     pub fn install() -> Result<PathBuf> {
         Ok(tools::conda(&["minio-server"])?.join("minio"))
+    }
+
+    /// Installs MinIO's client if need be, and returns the program.
+    pub fn install_client() -> Result<PathBuf> {
+        Ok(tools::conda(&["minio-client"])?.join("mc"))
     }
 
     /// Starts a server on loopback, and waits until it answers.
@@ -69,6 +79,47 @@ impl Minio {
             ("AWS_ENDPOINT_URL", self.endpoint()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
         ]
+    }
+
+    /// Adds a user who can only list the bucket and get its objects.
+    #[track_caller]
+    pub fn add_reader(&self) {
+        let (user, secret, bucket) = (
+            Self::READER_ACCESS_KEY,
+            Self::READER_SECRET_KEY,
+            Self::BUCKET,
+        );
+        let policy = json!({"Version": "2012-10-17", "Statement": [{
+            "Effect": "Allow",
+            "Action": ["s3:ListBucket", "s3:GetObject"],
+            "Resource": [format!("arn:aws:s3:::{bucket}"), format!("arn:aws:s3:::{bucket}/*")],
+        }]});
+        std::fs::write(
+            self.directory.path().join("policy.json"),
+            policy.to_string(),
+        )
+        .unwrap();
+        let client = |line: &str| {
+            let url = |user, secret| format!("http://{user}:{secret}@{}", self.address);
+            let mut command = Command::new(Self::install_client()?);
+            command.current_dir(&self.directory).env_clear();
+            command
+                .args(["--config-dir", "client"])
+                .args(line.split(' '));
+            command
+                .env("HOME", self.directory.path())
+                .env("MINIO_UPDATE", "off");
+            command.env("MC_HOST_root", url(Self::ACCESS_KEY, Self::SECRET_KEY));
+            output_of(command.env("MC_HOST_reader", url(user, secret)))
+        };
+        client(&format!("admin user add root {user} {secret}")).unwrap();
+        client("admin policy create root read policy.json").unwrap();
+        client(&format!("admin policy attach root read --user={user}")).unwrap();
+        let refusal = client(&format!("cp policy.json reader/{bucket}/trial")).unwrap_err();
+        assert!(
+            refusal.to_string().contains("Insufficient permissions"),
+            "{refusal}"
+        );
     }
 
     /// The server's process, to freeze with `Signal::STOP` and thaw with `Signal::CONT`.

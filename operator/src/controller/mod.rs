@@ -36,7 +36,7 @@ use tracing::{Instrument, info_span, warn};
 
 use crate::{
     Args,
-    plan::{Image, names},
+    plan::{Image, names, rights::Rights},
 };
 use events::Events;
 
@@ -48,6 +48,7 @@ struct Context {
     client: Client,
     image: Image,
     cluster_id: String,
+    rights: Option<Rights>,
     events: Events,
     pods: Store<Pod>,
     jobs: Store<Job>,
@@ -103,6 +104,11 @@ async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_i
         client: client.clone(),
         image: args.image.clone(),
         cluster_id: cluster_id.into(),
+        rights: args.keep_role.clone().map(|role| Rights {
+            role,
+            account: args.name.clone(),
+            account_namespace: client.default_namespace().into(),
+        }),
         events: Events::new(client, args),
         pods,
         jobs,
@@ -224,10 +230,10 @@ impl Context {
 
     async fn forget(&self, namespace: String, name: String) {
         // Someone may have taken the dataset's finalizer off by hand.
-        if let Err(error) = removal::release_secret(self, &namespace, &name).await {
+        if let Err(error) = removal::release_remains(self, &namespace, &name).await {
             warn!(
                 namespace,
-                name, "cannot release the Secret of a deleted dataset: {error:#}"
+                name, "cannot release what a deleted dataset held: {error:#}"
             );
         }
         self.memories.lock().unwrap().remove(&(namespace, name));

@@ -58,6 +58,9 @@ async fn try_provision(
     dataset: &ReplicatedDataset,
     done: &mut Provisioned,
 ) -> Result<(), Problem> {
+    if let Some(rights) = &context.rights {
+        apply(context, &rights.binding(dataset)).await?;
+    }
     let api = context.api::<Secret>(names::namespace(dataset));
     let read = async |name: &str| {
         api.get_opt(name)

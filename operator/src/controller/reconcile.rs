@@ -30,6 +30,7 @@ use crate::plan::{
     relay,
     schedule::{self, Step},
     secrets::short_digest,
+    sizing,
     status::{self, Answer, Observation},
 };
 
@@ -127,6 +128,7 @@ async fn observe(
         Ok(Answer {
             status,
             current: true,
+            ..
         }),
         Some(template),
     ) = (&relay, &provisioned.job_template)
@@ -162,6 +164,7 @@ async fn ask_relay(
         anyhow::Ok(Answer {
             status,
             current: relay::is_current(pod, dataset),
+            tables: sizing::tables_digest(dataset),
         })
     };
     let pods = context.pods.state_filter(|pod| {

@@ -1,12 +1,16 @@
 //! The finalizer: a deleted dataset must not leave a slot that fills the database's disk.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context as _, Result};
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    batch::v1::Job,
-    core::v1::{Pod, Secret},
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        apps::v1::Deployment,
+        batch::v1::Job,
+        core::v1::{Pod, Secret},
+        rbac::v1::RoleBinding,
+    },
 };
 use kube::{
     Resource, ResourceExt,
@@ -14,6 +18,7 @@ use kube::{
     core::FinalizerExt,
     runtime::events::EventType,
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tablecast_postgres::{Names, Source};
 use tokio::time::{Instant, timeout};
@@ -112,25 +117,38 @@ pub async fn pass(
             }
         }
     }
-    release_secret(context, namespace, name).await?;
+    release::<Secret>(context, namespace, &names::writer_secret(name)).await?;
     set_finalizer(context, dataset, false).await?;
+    release_rights(context, namespace, name).await?;
     Ok(POLL)
 }
 
-/// Lets the writers' Secret be deleted.
-pub async fn release_secret(context: &Context, namespace: &str, dataset: &str) -> Result<()> {
+/// Lets go of whatever a dataset that is gone still holds.
+pub async fn release_remains(context: &Context, namespace: &str, dataset: &str) -> Result<()> {
+    release::<Secret>(context, namespace, &names::writer_secret(dataset)).await?;
+    release_rights(context, namespace, dataset).await
+}
+
+/// The last step, since nothing may be allowed after it.
+async fn release_rights(context: &Context, namespace: &str, dataset: &str) -> Result<()> {
+    if context.rights.is_some() {
+        release::<RoleBinding>(context, namespace, &names::binding(dataset)).await?;
+    }
+    Ok(())
+}
+
+/// Lets an object be deleted.
+async fn release<K>(context: &Context, namespace: &str, name: &str) -> kube::Result<()>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned,
+{
     let patch =
         Patch::Strategic(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}}));
-    let secrets = context.api::<Secret>(namespace);
-    Ok(unless_gone(
-        secrets
-            .patch(
-                &names::writer_secret(dataset),
-                &PatchParams::default(),
-                &patch,
-            )
-            .await,
-    )?)
+    let api = context.api::<K>(namespace);
+    unless_gone(api.patch(name, &PatchParams::default(), &patch).await)
 }
 
 /// Takes an object that is already gone for success.

@@ -103,8 +103,7 @@ impl Copy<'_> {
         let settings = dataset.map_or_else(LocalCopy::default, |dataset| {
             dataset.spec.local_copy.clone()
         });
-        let measured =
-            dataset.and_then(|dataset| dataset.status.as_ref()?.local_copy_bytes?.try_into().ok());
+        let measured = dataset.and_then(sizing::measured);
         let sizing = sizing::size(&settings, measured, items(&pod["spec"]["containers"]))?;
 
         // Without the dataset, the kubelet waits for the readers' Secret, and that holds the file.
@@ -269,7 +268,9 @@ mod tests {
             "spec": {"containers": [{"name": "app", "fieldOfTheFuture": 1}]},
         });
         json_patch::merge(&mut pod, &patch);
-        let catalog = dataset(json!({"status": {"localCopyBytes": 100_000_000}}));
+        let tables = sizing::tables_digest(&dataset(json!({})));
+        let catalog =
+            dataset(json!({"status": {"localCopyBytes": 100_000_000, "measuredTables": tables}}));
         for name in requested(&pod)? {
             inject(
                 &mut pod,

@@ -7,9 +7,10 @@ pub mod names;
 mod pod;
 pub mod reason;
 pub mod relay;
+pub mod rights;
 pub mod schedule;
 pub mod secrets;
-mod sizing;
+pub mod sizing;
 pub mod status;
 mod template;
 

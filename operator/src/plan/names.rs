@@ -10,7 +10,7 @@ use tablecast_spec::ReplicatedDataset;
 
 /// Selects everything that the operator makes.
 pub const MANAGED: &str = "app.kubernetes.io/managed-by=tablecast";
-/// Holds a dataset, and the Secret with its database's credentials, until its slot is dropped.
+/// Holds a dataset, and the Secret and rights that its removal needs, until its slot is dropped.
 pub const FINALIZER: &str = "tablecast.dev/drop-slot";
 pub const RELAY_PORT: u16 = 7420;
 
@@ -39,6 +39,11 @@ pub fn writer_secret(dataset: &str) -> String {
 /// The Secret of the sidecars.
 pub fn reader_secret(dataset: &str) -> String {
     format!("tablecast-reader-{dataset}")
+}
+
+/// The RoleBinding that keeps the operator's rights until the dataset is gone.
+pub fn binding(dataset: &str) -> String {
+    format!("tablecast-operator-{dataset}")
 }
 
 /// Who owns the slot and the bucket's prefix. A dataset that is made again is the same owner.

@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::Value;
-use tablecast_spec::{ByteSize, LocalCopy, Medium, Resources};
+use tablecast_spec::{ByteSize, LocalCopy, Medium, ReplicatedDataset, Resources};
+
+use super::secrets::short_digest;
 
 const MIB: u64 = 1 << 20;
 /// What the sidecar's process may need beside the pages of the copy.
@@ -21,6 +23,18 @@ pub struct Sizing {
     /// Past this the sidecar goes stale. It is below whatever would kill or evict.
     pub budget: Option<u64>,
     pub resources: Resources,
+}
+
+/// Tells one choice of tables, columns, rows and indexes from another.
+pub fn tables_digest(dataset: &ReplicatedDataset) -> String {
+    short_digest(&dataset.spec.tables)
+}
+
+/// The size of one copy, if a snapshot of the present tables has shown it.
+pub fn measured(dataset: &ReplicatedDataset) -> Option<u64> {
+    let status = dataset.status.as_ref()?;
+    let bytes = status.local_copy_bytes?.try_into().ok();
+    bytes.filter(|_| status.measured_tables == Some(tables_digest(dataset)))
 }
 
 /// `measured` is the size of one copy, and `containers` are the application's.
@@ -52,7 +66,7 @@ pub fn size(
     if in_memory && room.is_none() {
         // A default limit from a LimitRange could kill the sidecar, and the pages would stay.
         return Err(
-            "its copy is in memory, and has no known size until the first snapshot; wait for that, or set spec.localCopy.sizeLimit",
+            "its copy is in memory, and has no known size until its tables have a snapshot; wait for that, or set spec.localCopy.sizeLimit",
         );
     }
 
@@ -80,7 +94,7 @@ pub fn size(
     if !in_memory {
         if disk_limited && room.is_none() {
             return Err(
-                "the pod limits ephemeral-storage, and its copy has no known size until the first snapshot; wait for that, or set spec.localCopy.sizeLimit",
+                "the pod limits ephemeral-storage, and its copy has no known size until its tables have a snapshot; wait for that, or set spec.localCopy.sizeLimit",
             );
         }
         let disk_limit = room
@@ -127,7 +141,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::pod::typed;
+    use crate::plan::{fixtures::dataset, pod::typed};
 
     const GIB: Option<u64> = Some(1 << 30);
 
@@ -164,6 +178,19 @@ mod tests {
         assert_eq!(
             sized(json!({}), None, json!({})).unwrap(),
             json!([null, {"cpu": "10m", "memory": "32Mi"}, {}])
+        );
+    }
+
+    #[test]
+    fn an_edit_of_the_tables_makes_the_size_unknown() {
+        let status =
+            json!({"localCopyBytes": 40, "measuredTables": tables_digest(&dataset(json!({})))});
+        let with = |spec| measured(&dataset(json!({"spec": spec, "status": status})));
+        assert_eq!(with(json!({"relay": {"replicas": 3}})), Some(40));
+        let indexes = json!([{"name": "by_sku", "columns": ["sku"]}]);
+        assert_eq!(
+            with(json!({"tables": [{"name": "products", "indexes": indexes}]})),
+            None
         );
     }
 

@@ -25,6 +25,8 @@ const LONGEST_MESSAGE: usize = 1024;
 pub struct Answer {
     pub status: RelayStatus,
     pub current: bool,
+    /// A digest of the present spec's tables.
+    pub tables: String,
 }
 
 /// What one pass saw of a dataset.
@@ -37,11 +39,10 @@ pub struct Observation {
 
 /// The answer that speaks for the dataset: the capturing relay's, or else one with a problem.
 pub fn best_answer(answers: impl IntoIterator<Item = Answer>) -> Option<Answer> {
-    answers
-        .into_iter()
-        .max_by_key(|Answer { status, current }| {
-            (status.capturing, *current, status.problem.is_some())
-        })
+    answers.into_iter().max_by_key(|answer| {
+        let status = &answer.status;
+        (status.capturing, answer.current, status.problem.is_some())
+    })
 }
 
 /// Why none of the relay's `pods` answered. `other_cause` is what the Deployment or a call said.
@@ -71,12 +72,21 @@ pub fn next(
         pods: None,
         ..old.clone()
     };
-    if let Ok(Answer { status: relay, .. }) = &seen.relay {
+    if let Ok(Answer {
+        status: relay,
+        current,
+        tables,
+    }) = &seen.relay
+    {
         status.version = relay.version.clone().or(status.version);
         status.pods = Some(pods(&relay.pods));
         status.drifts = status.drifts.max(Some(relay.drifts.into()));
         if let Some(snapshot) = &relay.last_snapshot {
-            status.local_copy_bytes = Some(snapshot.local_copy_bytes as i64);
+            // Otherwise the snapshot may be of the tables before an edit, which a problem can hold back.
+            if *current && relay.capturing && relay.rebuild.is_none() && relay.problem.is_none() {
+                status.local_copy_bytes = Some(snapshot.local_copy_bytes as i64);
+                status.measured_tables = Some(tables.clone());
+            }
             status.last_snapshot = Some(SnapshotStatus {
                 version: snapshot.version.clone(),
                 time: whole_seconds(snapshot.time),
@@ -302,6 +312,7 @@ mod tests {
         Answer {
             status,
             current: true,
+            tables: "first".into(),
         }
     }
 
@@ -393,10 +404,33 @@ mod tests {
     }
 
     #[test]
+    fn edited_tables_are_measured_only_by_a_snapshot_of_their_own() {
+        let old = after(&DatasetStatus::default(), Ok(healthy()), None);
+        let measured = |current, rebuild, problem| {
+            let mut answer = Answer {
+                current,
+                tables: "second".into(),
+                ..healthy()
+            };
+            answer.status.rebuild = rebuild;
+            answer.status.problem = problem;
+            after(&old, Ok(answer), None).measured_tables.unwrap()
+        };
+        let rebuild = Rebuild {
+            epoch: "2".into(),
+            cause: Reason::NoSnapshot.because(""),
+        };
+        assert_eq!(measured(false, None, None), "first");
+        assert_eq!(measured(true, None, Some(rebuild.cause.clone())), "first");
+        assert_eq!(measured(true, Some(rebuild), None), "first");
+        assert_eq!(measured(true, None, None), "second");
+    }
+
+    #[test]
     fn an_edit_is_not_ready_until_a_relay_with_the_new_spec_captures() {
         let standby = Answer {
             status: RelayStatus::default(),
-            current: true,
+            ..healthy()
         };
         let best = best_answer([
             Answer {

@@ -20,6 +20,8 @@ pub struct Stage {
 impl Stage {
     /// Both namespaces enforce Pod Security `restricted`. `values` are for Helm's `--set`.
     pub fn start(values: &[&str]) -> Self {
+        // The cluster's network reaches no package.
+        Minio::install_client().unwrap();
         let cluster = Cluster::start();
         cluster.add_image(
             &format!("{REPOSITORY}:1"),
@@ -58,6 +60,8 @@ impl Stage {
         stage.helm("install", values);
         stage.secret("db", json!({"uri": stage.database_url()}));
         stage.secret("s3", json!({"AWS_ACCESS_KEY_ID": Minio::ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Minio::SECRET_KEY}));
+        stage.minio.add_reader();
+        stage.secret("s3-ro", json!({"AWS_ACCESS_KEY_ID": Minio::READER_ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Minio::READER_SECRET_KEY}));
         stage
     }
 
@@ -141,9 +145,10 @@ impl Stage {
             "bucket": {
                 "url": format!("s3://{}/{name}", Minio::BUCKET),
                 "endpoint": self.minio.endpoint(),
+                "region": Minio::REGION,
                 "allowHTTP": true,
                 "credentialsSecretRef": {"name": "s3"},
-                "readerCredentialsSecretRef": {"name": "s3"},
+                "readerCredentialsSecretRef": {"name": "s3-ro"},
             },
             "relay": {"replicas": 1},
         });
@@ -222,7 +227,7 @@ pub fn pod(name: &str, dataset: &str, script: &str) -> Value {
         "metadata": {"name": name, "labels": {"tablecast.dev/dataset": dataset}},
         "spec": {
             "restartPolicy": "Never",
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 4321, "runAsGroup": 4321, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [container("app", script)],
         },
     })
@@ -233,7 +238,7 @@ pub fn container(name: &str, script: &str) -> Value {
         "name": name,
         "image": format!("{REPOSITORY}:1"),
         "command": ["sh", "-ec", script],
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": {"runAsUser": 4321, "runAsGroup": 4321, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
     })
 }
 

@@ -10,7 +10,8 @@ use crate::stage::{
 
 #[test]
 fn no_labelled_pod_starts_without_its_copy() {
-    let stage = Stage::start(&[&format!("namespaces={{{NAMESPACE}}}")]);
+    let limited = format!("namespaces={{{NAMESPACE}}}");
+    let stage = Stage::start(&[&limited]);
     let account = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:tablecast");
     assert!(
         stage
@@ -39,6 +40,15 @@ fn no_labelled_pod_starts_without_its_copy() {
     ]))
     .unwrap();
     assert_eq!(stage.list("datasets").len(), 2);
+
+    stage.helm("install", &[&limited, "replicas=1"]);
+    the_namespace_goes_with_its_slots_though_it_takes_the_charts_binding(&stage);
+}
+
+fn the_namespace_goes_with_its_slots_though_it_takes_the_charts_binding(stage: &Stage) {
+    assert_eq!(stage.leftovers().lines().count(), 4);
+    stage.kubectl(&format!("delete namespace/{NAMESPACE} --timeout=4m"));
+    assert_eq!(stage.leftovers(), "");
 }
 
 fn product() -> Value {

@@ -1,7 +1,9 @@
 //! The life of a dataset and of ten pods that read it.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
-use tablecast_testbed::{Minio, wait_until};
+use tablecast_testbed::{Minio, Process, wait_until};
 
 use crate::stage::{DEADLINE, OPERATOR_NAMESPACE, PASSWORD, Stage, get_product, pod, row};
 
@@ -10,6 +12,7 @@ const PODS: usize = 10;
 #[test]
 fn ten_pods_follow_the_database_from_install_to_deletion() {
     let stage = Stage::start(&[]);
+    let jobs = watch_jobs(&stage);
     let catalog = |columns: &[&str]| {
         let tables = json!([{"name": "products", "columns": columns}]);
         stage.dataset(
@@ -45,11 +48,11 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     stage.await_status("catalog", "a second snapshot", |status| {
         status["lastSnapshot"]["version"] != first
     });
-    let job = stage.get("job/tablecast-catalog-2");
-    assert_ne!(
-        job["spec"]["template"]["spec"]["containers"][0]["args"][3],
-        "--full"
-    );
+    let folds_changes_in = |job: &Value| {
+        let args = &job["spec"]["template"]["spec"]["containers"][0]["args"];
+        !args.as_array().unwrap().contains(&json!("--full"))
+    };
+    assert!(stage.list("jobs").iter().any(folds_changes_in));
 
     // A new operator, token, certificate and schema, under pods that keep running.
     let token = stage.reader_secret("catalog", "token");
@@ -66,6 +69,12 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     change_price(&stage, &pods, 72);
     assert_ne!(stage.reader_secret("catalog", "token"), token);
     for pod in stage.list("pods --selector=app=web") {
+        let volumes = pod["spec"]["volumes"].as_array().unwrap();
+        assert!(
+            volumes
+                .iter()
+                .any(|volume| volume["emptyDir"]["sizeLimit"].is_string())
+        );
         let restarts = |list: &str| pod["status"][list][0]["restartCount"].as_u64();
         assert_eq!(
             (
@@ -76,6 +85,7 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
         );
     }
     no_secret_is_in_sight(&stage);
+    no_two_jobs_were_unfinished_at_once(&jobs.log());
 
     assert_eq!(stage.leftovers().lines().count(), 2);
     stage.kubectl("delete secret/db dataset/catalog --timeout=4m");
@@ -84,6 +94,32 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
         stage.list("all,secrets,poddisruptionbudgets --selector=app.kubernetes.io/managed-by=tablecast").is_empty()
     });
     assert_eq!(price(&stage, &pods[0]), 72);
+}
+
+/// Logs a line for every change to a Job.
+fn watch_jobs(stage: &Stage) -> Process {
+    let line = r#"--output=jsonpath=job {.object.metadata.name} {.type} {.object.status.conditions[*].type}{"\n"}"#;
+    let mut kubectl = stage.cluster.command("kubectl");
+    Process::spawn(
+        "jobs",
+        kubectl.args(["get", "jobs", "--watch", "--output-watch-events", line]),
+    )
+}
+
+fn no_two_jobs_were_unfinished_at_once(log: &str) {
+    let (mut all, mut unfinished) = (BTreeSet::new(), BTreeSet::new());
+    for line in log.lines().filter_map(|line| line.strip_prefix("job ")) {
+        let mut words = line.split(' ');
+        let name = words.next().unwrap();
+        all.insert(name);
+        if words.any(|word| ["DELETED", "Complete", "Failed"].contains(&word)) {
+            unfinished.remove(name);
+        } else {
+            unfinished.insert(name);
+        }
+        assert!(unfinished.len() <= 1, "{log}");
+    }
+    assert!(all.len() >= 3, "{log}");
 }
 
 /// An application that reads a row the moment it starts, and fails if it cannot.
@@ -153,6 +189,10 @@ fn the_application_holds_no_secret_and_cannot_write(stage: &Stage, pod: &str) {
         seen,
         "4321\nkubernetes.io\n0\ntouch: /var/run/tablecast/catalog/x: Read-only file system\n"
     );
+    let sidecar_user = stage.kubectl(&format!(
+        "exec {pod} --container=tablecast-catalog -- id -u"
+    ));
+    assert_eq!(sidecar_user, "65532\n");
 }
 
 fn no_secret_is_in_sight(stage: &Stage) {
@@ -165,7 +205,12 @@ fn no_secret_is_in_sight(stage: &Stage) {
     ] {
         let text = stage.kubectl(line);
         assert!(text.contains("catalog"), "{line}");
-        for secret in [PASSWORD, Minio::SECRET_KEY, &token] {
+        for secret in [
+            PASSWORD,
+            Minio::SECRET_KEY,
+            Minio::READER_SECRET_KEY,
+            &token,
+        ] {
             assert!(!text.contains(secret), "`kubectl {line}` shows a secret");
         }
     }

@@ -1,6 +1,6 @@
 //! What a person sees after getting something wrong.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tablecast_testbed::{Cluster, wait_for, wait_until};
 
 use crate::stage::{DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage};
@@ -39,7 +39,7 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
         ),
         (
             "table",
-            json!({"tables": [{"name": "prodcts"}]}),
+            json!({"tables": [{"name": "prodcts", "where": "id > 0"}]}),
             "TableNotFound",
             "prodcts",
         ),
@@ -106,6 +106,7 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
 
 fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
     stage.apply(stage.dataset("key", json!({"source": {"urlSecretRef": {"key": "url"}}})));
+    let table = |field: &str, value: Value| json!({"tables": [{"name": "t", field: value}]});
     for (name, patch, expected) in [
         ("a.b", json!({}), "at most 40 lower-case letters"),
         ("new", json!({"source": null}), "spec.source: Required"),
@@ -144,6 +145,37 @@ fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
             "key",
             json!({"bucket": {"url": "s3://other/x"}}),
             "cannot change",
+        ),
+        (
+            "new",
+            table("columns", json!(["id", "a", "a"])),
+            "columns[2]: Duplicate value",
+        ),
+        ("new", table("keyColumns", json!([""])), "at least 1 chars"),
+        (
+            "new",
+            table("sortArrays", json!(["a", "a"])),
+            "sortArrays[1]: Duplicate value",
+        ),
+        (
+            "new",
+            table("indexes", json!([{"name": "i", "columns": ["a", "a"]}])),
+            "columns[1]: Duplicate value",
+        ),
+        (
+            "new",
+            table("where", json!(" \t\u{a0}")),
+            "where in body should match",
+        ),
+        (
+            "new",
+            json!({"localCopy": {"sizeLimit": "0.0Gi"}}),
+            "must be a positive size",
+        ),
+        (
+            "new",
+            json!({"localCopy": {"sizeLimit": "9000Ti"}}),
+            "must be a positive size",
         ),
     ] {
         let error = stage
