@@ -1,4 +1,4 @@
-# docker build -f Containerfile -t tablecast:0.1.0 .
+# DOCKER_BUILDKIT=1 docker build -f Containerfile -t tablecast:0.1.0 .
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 
