@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tablecast_history::{History, Owner};
 use tablecast_postgres::{Connection, Error, Names, Refusal, Source, inspect};
-use tablecast_spec::ReplicatedDataset;
+use tablecast_spec::{Capture, ReplicatedDataset};
 
 use crate::dataset_file::DatasetFile;
 
@@ -54,12 +54,14 @@ async fn check_database(
     names: &Names,
     report: &mut Report,
 ) {
-    let Some(mut db) = report.database(Connection::open(source).await) else {
+    let capture = dataset.spec.source.capture;
+    let Some(mut db) = report.database(Connection::open_for(source, capture).await) else {
         return;
     };
-    if report
-        .database(Connection::open_for_replication(source).await)
-        .is_some()
+    if capture == Capture::Logical
+        && report
+            .database(Connection::open_for_replication(source).await)
+            .is_some()
     {
         println!(
             "ok       {} takes SQL and replication connections",

@@ -34,7 +34,9 @@ impl Rebuild {
                 &Problem::new("Requested", "a rebuild was asked for"),
             )
             .await?;
-        tablecast_postgres::nudge(&source, &owner.names(&dataset)).await?;
+        if dataset.spec.source.capture == tablecast_spec::Capture::Logical {
+            tablecast_postgres::nudge(&source, &owner.names(&dataset)).await?;
+        }
         println!("asked the relay to replace the epoch {epoch}");
         Ok(())
     }

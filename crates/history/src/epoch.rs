@@ -36,6 +36,10 @@ pub enum Note {
     Rebuild,
     /// Nothing more is added to it.
     End,
+    /// A Job asks a polling relay to compare every row with the database.
+    Compare,
+    /// The relay has done so, for the request that this repeats.
+    Compared,
 }
 
 pub(crate) fn key(epoch: Epoch, rest: &str) -> String {
@@ -55,14 +59,13 @@ pub(crate) fn is_record(epoch: Epoch, found: &str) -> bool {
 
 impl Note {
     fn key(self, epoch: Epoch) -> String {
-        key(
-            epoch,
-            if let Self::End = self {
-                "end.json"
-            } else {
-                "rebuild.json"
-            },
-        )
+        let name = match self {
+            Self::Rebuild => "rebuild.json",
+            Self::End => "end.json",
+            Self::Compare => "compare.json",
+            Self::Compared => "compared.json",
+        };
+        key(epoch, name)
     }
 }
 

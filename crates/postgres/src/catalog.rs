@@ -63,6 +63,10 @@ pub(crate) enum Identity<'a> {
 }
 
 impl Relation {
+    pub fn is_table(&self) -> bool {
+        matches!(self.kind, 'r' | 'p')
+    }
+
     pub fn is_partitioned(&self) -> bool {
         self.kind == 'p'
     }

@@ -1,7 +1,7 @@
 //! The rules that a server and a table must meet. They read facts and touch no connection.
 
 use tablecast::model::TableName;
-use tablecast_spec::Table;
+use tablecast_spec::{Capture, Table};
 
 use crate::{
     APPLICATION_NAME, Refusal,
@@ -87,6 +87,7 @@ pub(crate) fn ordinary_table<'a>(
     name: &TableName,
     relations: &'a [Relation],
     server: &Server,
+    capture: Capture,
 ) -> Result<&'a Relation, Refusal> {
     let unsupported = |message: String| Refusal::new("UnsupportedTable", message);
     let Some(root) = relations.first() else {
@@ -96,12 +97,13 @@ pub(crate) fn ordinary_table<'a>(
         );
         return Err(Refusal::new("TableNotFound", message));
     };
-    if let Some(other) = relations
-        .iter()
-        .find(|relation| !matches!(relation.kind, 'r' | 'p'))
-    {
+    let is_readable = |relation: &Relation| {
+        relation.is_table()
+            || (capture == Capture::Reload && matches!(relation.kind, 'v' | 'm' | 'f'))
+    };
+    if let Some(other) = relations.iter().find(|relation| !is_readable(relation)) {
         let message = format!(
-            "{} is not an ordinary table, so its changes cannot be read",
+            "{} is not an ordinary table; views need `capture: Reload`",
             other.name
         );
         return Err(unsupported(message));
@@ -113,7 +115,10 @@ pub(crate) fn ordinary_table<'a>(
             unsupported(message).fixed_by(format!("ALTER TABLE {child} NO INHERIT {parent};"))
         );
     }
-    if let Some(unlogged) = relations.iter().find(|relation| !relation.is_logged) {
+    if let Some(unlogged) = relations
+        .iter()
+        .find(|relation| !relation.is_logged && capture != Capture::Reload)
+    {
         let fix = format!("ALTER TABLE {} SET LOGGED;", sql::table(&unlogged.name));
         return Err(unsupported(format!("{} is unlogged", unlogged.name)).fixed_by(fix));
     }
@@ -208,9 +213,12 @@ impl TableCheck<'_> {
                 .is_some_and(|supplied| supplied.sends(root.oid))
     }
 
-    pub fn refusals(&self) -> Vec<Refusal> {
+    pub fn refusals(&self, capture: Capture) -> Vec<Refusal> {
         let root = &self.relations[0];
         let mut refusals = Vec::from_iter(self.readable(root).err());
+        if capture != Capture::Logical {
+            return refusals;
+        }
         // A partition's own identity decides what is logged, whatever its root's says.
         for relation in self.leaves().chain(self.streams_as_root().then_some(root)) {
             refusals.extend(self.identifies_rows(relation).err());
@@ -239,9 +247,7 @@ impl TableCheck<'_> {
             return Err(denied.fixed_by(format!("GRANT SELECT ON {} TO {role};", sql::table(name))));
         }
         if root.has_row_security {
-            let message = format!(
-                "row-level security on {name} hides rows from snapshots but not from the stream"
-            );
+            let message = format!("row-level security on {name} would hide rows from the copy");
             let fix = format!("ALTER ROLE {role} BYPASSRLS;");
             return Err(Refusal::new("RowLevelSecurity", message).fixed_by(fix));
         }

@@ -6,6 +6,7 @@ use std::{io, str::FromStr};
 use bytes::{Buf, Bytes};
 use postgres_protocol::{IsNull, message::frontend};
 use serde::de::DeserializeOwned;
+use tablecast_spec::Capture;
 
 use crate::{
     Error, Refusal, Result, Source,
@@ -39,6 +40,10 @@ pub struct Connection {
     pub(crate) sender: Sender,
     /// The server process.
     pub(crate) pid: i32,
+    /// Behind a transaction pooler it is always in a transaction, which is never committed. That keeps
+    /// it on one server process, and its settings from the pooler's other clients.
+    pub(crate) is_pooled: bool,
+    pub(crate) in_transaction: bool,
 }
 
 /// One row of a result, undecoded.
@@ -46,13 +51,47 @@ pub struct Connection {
 pub(crate) struct Row(Bytes);
 
 impl Connection {
-    /// Opens a session for SQL.
+    /// Opens a session for SQL, on the server itself.
     pub async fn open(source: &Source) -> Result<Self> {
+        Self::open_for(source, Capture::Logical).await
+    }
+
+    /// Opens a session for SQL. Unless it is for logical capture, it may go through a transaction pooler.
+    pub async fn open_for(source: &Source, capture: Capture) -> Result<Self> {
         let mut connection = login(source, Purpose::Sql).await?;
         // Before any SET, which a pooler would pass on to the user's own sessions.
-        connection.refuse_pooler(source).await?;
-        connection.execute(SESSION_SETTINGS).await?;
+        connection.is_pooled = connection.meets_pooler(source).await?;
+        if !connection.is_pooled {
+            connection.execute(SESSION_SETTINGS).await?;
+        } else if capture == Capture::Logical {
+            let message = format!(
+                "{} is a transaction pooler, which cannot carry replication; connect to the server itself",
+                source.address()
+            );
+            return Err(Refusal::new("TransactionPooler", message).into());
+        }
+        connection.rollback().await?;
         Ok(connection)
+    }
+
+    pub(crate) async fn begin(&mut self, mode: &str) -> Result<()> {
+        let end = if self.in_transaction { "ROLLBACK;" } else { "" };
+        let settings = if self.is_pooled { SESSION_SETTINGS } else { "" };
+        self.execute(&format!("{end} BEGIN {mode}; {settings}"))
+            .await?;
+        if self.is_pooled {
+            self.pid = self.server_pid().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends any transaction, and so lets go of its snapshot and locks.
+    pub async fn rollback(&mut self) -> Result<()> {
+        match (self.is_pooled, self.in_transaction) {
+            (true, _) => self.begin("ISOLATION LEVEL READ COMMITTED").await,
+            (false, true) => self.execute("ROLLBACK").await.map(drop),
+            (false, false) => Ok(()),
+        }
     }
 
     /// Opens a session that also takes replication commands. Trying is the only reliable check:
@@ -78,21 +117,14 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn refuse_pooler(&mut self, source: &Source) -> Result<()> {
+    async fn meets_pooler(&mut self, source: &Source) -> Result<bool> {
         let pid = self.server_pid().await?;
         if std::mem::replace(&mut self.pid, pid) == pid {
-            return Ok(());
+            return Ok(false);
         }
         // Something stands in between, which is fine if it keeps each client on its own session.
         let other = login(source, Purpose::Sql).await?.server_pid().await?;
-        if other != pid && self.server_pid().await? == pid {
-            return Ok(());
-        }
-        let message = format!(
-            "{} is a transaction pooler, which cannot carry replication; connect to the server itself",
-            source.address()
-        );
-        Err(Refusal::new("TransactionPooler", message).into())
+        Ok(other == pid || self.server_pid().await? != pid)
     }
 
     async fn server_pid(&mut self) -> Result<i32> {
@@ -176,7 +208,10 @@ impl Connection {
             match self.receiver.next().await {
                 Ok((b'D', body)) => rows.push(Row(body)),
                 Ok((b'E', body)) => failure = Some(wire::server_error(&body)),
-                Ok((b'Z', _)) => return failure.map_or(Ok(rows), Err),
+                Ok((b'Z', status)) => {
+                    self.in_transaction = status[..] != *b"I";
+                    return failure.map_or(Ok(rows), Err);
+                }
                 Ok(_) => {}
                 // A fatal error comes just before the connection closes, and says why.
                 Err(error) => return Err(failure.unwrap_or(error)),

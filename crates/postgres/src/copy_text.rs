@@ -30,6 +30,12 @@ impl LineParser {
                 .next()
                 .ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
             match &line[start..end] {
+                b"\\N" if table.schema.key.contains(&column) => {
+                    let name = &table.schema.name;
+                    return Err(io::Error::other(format!(
+                        "a row of {name} has a null in its key; change keyColumns"
+                    )));
+                }
                 b"\\N" => row::push(&mut self.row, Cell::Null),
                 text => {
                     let text = if has_escapes {

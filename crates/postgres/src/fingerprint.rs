@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use tablecast_spec::Capture;
+
 use crate::{Connection, Error, Plan, Result, connection::Row, plan::TablePlan, sql::oid_array};
 
 /// Rows of (kind, subject, name, value). `$1` is the relations, `$2` the types, `$3` the functions,
@@ -209,6 +211,12 @@ impl Plan {
                 .first()
                 .map_or("a replicated table".into(), |t| t.schema.name.to_string());
             let publication = &self.publication;
+            // Reading everything again copes with all but a change of the schema.
+            if self.capture == Capture::Reload
+                && !matches!(kind, Kind::Table | Kind::Column | Kind::Virtual)
+            {
+                continue;
+            }
             return Err(Error::HistoryBroken(match kind {
                 Kind::Table => format!("{table} was dropped, renamed or altered"),
                 Kind::Partition => format!("the partitions, children or parent of {table} changed"),
@@ -224,6 +232,9 @@ impl Plan {
                     format!("the publication {publication} was dropped or altered")
                 }
                 Kind::Published => format!("{table} left or joined the publication {publication}"),
+                Kind::Storage if self.capture == Capture::VersionColumn => {
+                    format!("{table} was truncated or rewritten")
+                }
                 // Sent under its root's name, a partition's truncation sends nothing.
                 Kind::Storage if tables.iter().any(|table| table.streams_as_root) => {
                     format!("a partition of {table} was truncated or rewritten")

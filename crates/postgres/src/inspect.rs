@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use tablecast::model::{ColumnSchema, IndexSchema, TableName, TableSchema};
-use tablecast_spec::{DatasetSpec, Table};
+use tablecast_spec::{Capture, DatasetSpec, Table};
 
 use crate::{
     Connection, Error, Names, Plan, Refusal, Result,
@@ -13,6 +13,7 @@ use crate::{
     fingerprint::Fingerprint,
     plan::{Leaf, SourceColumn, TablePlan},
     publication::Supplied,
+    tracking,
 };
 
 /// A plan, and what is allowed but unwise about the database.
@@ -25,9 +26,9 @@ pub struct Inspection {
 
 /// Runs every check and changes nothing. The plan and its fingerprint come from one catalog snapshot.
 pub async fn inspect(db: &mut Connection, spec: &DatasetSpec, names: &Names) -> Result<Inspection> {
-    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ").await?;
+    db.begin("ISOLATION LEVEL REPEATABLE READ").await?;
     let inspection = inspect_snapshot(db, spec, names).await;
-    db.execute("ROLLBACK").await?;
+    db.rollback().await?;
     inspection
 }
 
@@ -38,18 +39,20 @@ async fn inspect_snapshot(
 ) -> Result<Inspection> {
     let server = catalog::server(db, &names.slot).await?;
     checks::version(&server)?;
-    let mut refusals = checks::server(&server);
-    let supplied = match &spec.source.publication_name {
-        Some(name) => Some(Supplied::read(db, name, &mut refusals).await?),
-        None => {
-            refusals.extend(checks::may_publish(&server));
-            None
+    let (capture, mut refusals) = (spec.source.capture, tracking::misplaced_fields(spec));
+    let is_logical = capture == Capture::Logical;
+    let mut supplied = None;
+    if is_logical {
+        refusals.extend(checks::server(&server));
+        match &spec.source.publication_name {
+            Some(name) => supplied = Some(Supplied::read(db, name, &mut refusals).await?),
+            None => refusals.extend(checks::may_publish(&server)),
         }
-    };
+    }
     let mut tables = Vec::new();
     let mut seen = HashSet::new();
     for table in &spec.tables {
-        match plan_table(db, table, &server, supplied.as_ref()).await {
+        match plan_table(db, capture, table, &server, supplied.as_ref()).await {
             Ok(planned) if !seen.insert(planned.relations[0]) => {
                 let message = format!("{} is listed twice in tables", planned.schema.name);
                 refusals.push(Refusal::new("InvalidTable", message));
@@ -66,7 +69,13 @@ async fn inspect_snapshot(
         .as_ref()
         .unwrap_or(&names.slot)
         .clone();
+    let publication = if is_logical {
+        publication
+    } else {
+        String::new()
+    };
     let mut plan = Plan {
+        capture,
         publication,
         tables,
         fingerprint: Fingerprint::default(),
@@ -75,10 +84,12 @@ async fn inspect_snapshot(
         .validate()
         .map_err(|message| Refusal::new("InvalidTable", message))?;
     plan.fingerprint = Fingerprint::take(db, &plan).await?;
-    Ok(Inspection {
-        plan,
-        warnings: checks::warnings(&server),
-    })
+    let warnings = if is_logical {
+        checks::warnings(&server)
+    } else {
+        tracking::unindexed(db, &plan).await?
+    };
+    Ok(Inspection { plan, warnings })
 }
 
 fn refuse(refusals: Vec<Refusal>) -> Result<()> {
@@ -91,6 +102,7 @@ fn refuse(refusals: Vec<Refusal>) -> Result<()> {
 
 async fn plan_table(
     db: &mut Connection,
+    capture: Capture,
     table: &Table,
     server: &Server,
     supplied: Option<&Supplied>,
@@ -100,7 +112,7 @@ async fn plan_table(
         .parse()
         .map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
     let relations = catalog::relations(db, &name).await?;
-    let root = checks::ordinary_table(&name, &relations, server)?;
+    let root = checks::ordinary_table(&name, &relations, server, capture)?;
     let selected = match &table.columns {
         Some(names) => names.clone(),
         None => root
@@ -110,7 +122,15 @@ async fn plan_table(
             .collect(),
     };
     checks::columns_exist(root, table)?;
-    let (key, key_index) = checks::unique_key(root, table.key_columns.as_deref())?;
+    let (key, key_index) = match &table.key_columns {
+        // A view has no index to vouch for its key, so each read checks it.
+        Some(key) if !root.is_table() => (key.clone(), String::new()),
+        key => checks::unique_key(root, key.as_deref())
+            .map(|(key, index)| (key, index.signature.clone()))?,
+    };
+    let tracking = (capture == Capture::VersionColumn)
+        .then(|| tracking::plan(root, table))
+        .transpose()?;
     let schema = table_schema(root, table, &selected, &key, server)?;
     let filter = match &table.filter {
         Some(predicate) => Some(Filter::compile(db, root, predicate).await?),
@@ -119,11 +139,14 @@ async fn plan_table(
 
     let mut needed = selected.clone();
     let filter_columns = filter.iter().flat_map(|filter| &filter.columns);
-    needed.extend(
-        filter_columns
-            .filter(|name| !selected.contains(name))
-            .cloned(),
-    );
+    for name in filter_columns
+        .chain(&table.version_column)
+        .chain(&table.deleted_column)
+    {
+        if !needed.contains(name) {
+            needed.push(name.clone());
+        }
+    }
     let check = TableCheck {
         relations: &relations,
         needed: &needed,
@@ -132,7 +155,7 @@ async fn plan_table(
         server,
         supplied,
     };
-    refuse(check.refusals())?;
+    refuse(check.refusals(capture))?;
 
     let columns: Vec<_> = (needed.iter().filter_map(|name| root.column(name)))
         .map(|column| SourceColumn {
@@ -149,7 +172,8 @@ async fn plan_table(
         columns,
         wants_every_column: table.columns.is_none(),
         filter,
-        key_index: key_index.signature.clone(),
+        key_index,
+        tracking,
         relations: relations.iter().map(|relation| relation.oid).collect(),
         ancestors: root.ancestors.clone(),
         leaves: check

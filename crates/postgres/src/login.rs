@@ -98,6 +98,8 @@ async fn attempt(
                     receiver,
                     sender,
                     pid: announced_pid,
+                    is_pooled: false,
+                    in_transaction: false,
                 });
             }
             _ => {}

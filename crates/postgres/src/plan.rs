@@ -3,12 +3,16 @@
 use serde::{Deserialize, Serialize};
 use tablecast::model::{Cell, ColumnType, Schema, TableName, TableSchema, row};
 
-use crate::{filter::Filter, fingerprint::Fingerprint};
+use tablecast_spec::Capture;
+
+use crate::{filter::Filter, fingerprint::Fingerprint, poll::Tracking};
 
 /// A dataset's tables, resolved against the catalog at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
+    pub(crate) capture: Capture,
+    /// Empty unless capture is logical.
     pub(crate) publication: String,
     pub(crate) tables: Vec<TablePlan>,
     pub(crate) fingerprint: Fingerprint,
@@ -18,11 +22,12 @@ pub struct Plan {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TablePlan {
     pub schema: TableSchema,
-    /// The schema's columns, and then those that only the filter reads.
+    /// The schema's columns, and then those that only the filter or the tracking reads.
     pub columns: Vec<SourceColumn>,
     /// Whether a new column would belong in the copy.
     pub wants_every_column: bool,
     pub filter: Option<Filter>,
+    pub tracking: Option<Tracking>,
     /// The array columns that are stored sorted.
     pub sorted: Vec<usize>,
     /// The signature of the index that makes the key unique.
@@ -63,6 +68,11 @@ impl Plan {
                 .map(|table| table.schema.clone())
                 .collect(),
         }
+    }
+
+    /// How its changes are found.
+    pub fn capture(&self) -> Capture {
+        self.capture
     }
 
     /// The publication that the changes come from.

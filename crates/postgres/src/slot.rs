@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tablecast::model::Lsn;
+use tablecast_spec::Capture;
 
 use crate::{
     Connection, Error, Names, Result, Source, catalog,
@@ -52,9 +53,16 @@ pub async fn drop_slot(db: &mut Connection, names: &Names) -> Result<()> {
 
 /// Drops all that a dataset made in the database: its slot, and its publication unless that was supplied.
 pub async fn remove(source: &Source, names: &Names) -> Result<()> {
-    let mut db = Connection::open(source).await?;
+    let mut db = Connection::open_for(source, Capture::Reload).await?;
     drop_slot(&mut db, names).await?;
-    db.execute(&names.drop_publication_sql()).await.map(drop)
+    let commit = if db.is_pooled {
+        "RESET ALL; COMMIT"
+    } else {
+        ""
+    };
+    db.execute(&format!("{}; {commit}", names.drop_publication_sql()))
+        .await
+        .map(drop)
 }
 
 /// The replication session of the one relay that may capture. The right ends with the session,
@@ -86,11 +94,7 @@ impl SlotHolder {
     ) -> Result<Option<Self>> {
         let key = format!("'{}'::int8", names.lock_key);
         let granted = |rows: Vec<Row>| Ok::<_, Error>(only(rows)?.text(0)? == "t");
-        // Asked here first, so that a waiting relay takes up none of the server's senders.
-        if !granted(
-            db.execute(&format!("SELECT pg_try_advisory_xact_lock({key})"))
-                .await?,
-        )? {
+        if !is_free(db, names).await? {
             return Ok(None);
         }
         let mut session = Connection::open_for_replication(source).await?;
@@ -163,6 +167,18 @@ impl SlotHolder {
         .await
         .map(drop)
     }
+}
+
+/// Whether no relay has the right to capture. Asking this first spares a waiting relay a connection.
+pub(crate) async fn is_free(db: &mut Connection, names: &Names) -> Result<bool> {
+    let rows = db
+        .execute(&format!(
+            "SELECT pg_try_advisory_xact_lock('{}'::int8)",
+            names.lock_key
+        ))
+        .await?;
+    db.rollback().await?;
+    Ok(only(rows)?.text(0)? == "t")
 }
 
 pub(crate) async fn identify(session: &mut Connection) -> Result<System> {

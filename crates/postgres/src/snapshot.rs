@@ -10,17 +10,20 @@ use crate::{
     Connection, Error, Names, Plan, Result, Source,
     connection::{USERS_PATH, only},
     error::LOCK_NOT_AVAILABLE,
-    nudge, slot,
+    nudge,
+    poll::{self, Selection, Versions},
+    slot,
     sql::{self, identifiers, literal},
     wire,
 };
 
+const ONE_SNAPSHOT: &str = "ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const CHUNK_BYTES: usize = 1 << 20;
 const BLOCKING_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A transaction that sees exactly the commits up to one position.
 pub struct SnapshotReader<'a> {
-    session: Connection,
+    session: &'a mut Connection,
     plan: &'a Plan,
     /// The state that it sees.
     pub position: u64,
@@ -35,26 +38,20 @@ impl<'a> SnapshotReader<'a> {
     /// `db` is another session, for what must see the present.
     pub async fn begin(
         source: &Source,
+        session: &'a mut Connection,
         db: &mut Connection,
         plan: &'a Plan,
         names: &Names,
         patience: Duration,
     ) -> Result<Self> {
-        let mut session = Connection::open(source).await?;
-        session
-            .execute(&format!("SET application_name = {}", names.slot))
-            .await?;
         let mut exporter = Connection::open_for_replication(source).await?;
         let timeline = slot::identify(&mut exporter).await?.timeline;
-        let now = db.execute("SELECT to_json(now()) #>> '{}'").await?;
-        let as_of = only(now)?.get(0)?;
+        let as_of = now(db).await?;
         let slot = format!("{}_{:x}", names.slot, exporter.pid);
         let arguments = format!("{slot} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
         let exported = slot::create(&mut exporter, db, &arguments, patience).await?;
         let position = exported.get::<Lsn>(1)?.0;
-        session
-            .execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            .await?;
+        session.begin(ONE_SNAPSHOT).await?;
         session
             .execute(&format!(
                 "SET TRANSACTION SNAPSHOT {}",
@@ -71,16 +68,50 @@ impl<'a> SnapshotReader<'a> {
             timeline,
             as_of,
         };
-        let locked = reader.lock().await;
+        let locked = reader.lock(names).await;
         plan.verify(db).await?;
         locked?;
         nudge::mark(db, names, position).await?;
         Ok(reader)
     }
 
-    async fn lock(&mut self) -> Result<()> {
-        const REWRITTEN: &str = "SELECT oid::regclass FROM pg_class WHERE oid = ANY($1::oid[])
-                                 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)";
+    /// Takes an ordinary snapshot, and locks the tables. Its position is one whose commits it all sees;
+    /// if it `advances`, no earlier snapshot has the same.
+    pub async fn poll(
+        session: &'a mut Connection,
+        plan: &'a Plan,
+        names: &Names,
+        advances: bool,
+    ) -> Result<Self> {
+        let (as_of, position) = (
+            now(session).await?,
+            poll::log_position(session, advances).await?,
+        );
+        session.begin(ONE_SNAPSHOT).await?;
+        let mut reader = Self {
+            session,
+            plan,
+            position,
+            timeline: 0,
+            as_of,
+        };
+        if let Err(error) = reader.lock(names).await {
+            reader.session.rollback().await?;
+            return Err(error);
+        }
+        Ok(reader)
+    }
+
+    /// The highest versions in this snapshot, and who is writing now.
+    pub async fn versions(&mut self) -> Result<Versions> {
+        poll::versions(self.session, self.plan).await
+    }
+
+    async fn lock(&mut self, names: &Names) -> Result<()> {
+        const REWRITTEN: &str = "
+            SELECT oid::regclass FROM pg_class
+            WHERE oid IN (SELECT relation FROM pg_locks WHERE pid = pg_backend_pid())
+              AND relkind IN ('r', 'm') AND relfilenode NOT IN (0, pg_relation_filenode(oid))";
         // A query takes the lock with only column privileges, which LOCK TABLE cannot. It gives up at
         // once, since waiting with other locks held could deadlock with the user's DDL.
         let touch = |table: &crate::plan::TablePlan| {
@@ -89,21 +120,28 @@ impl<'a> SnapshotReader<'a> {
         let statements: String = self.plan.tables.iter().map(touch).collect();
         let locked = self
             .session
-            .execute(&format!("SET lock_timeout = 1; {statements}"))
+            .execute(&format!(
+                "SET application_name = {}; SET lock_timeout = 1; {statements}",
+                names.slot
+            ))
             .await;
         locked.map_err(|error| match error.code() {
             LOCK_NOT_AVAILABLE => Error::Blocked("DDL holds a lock on a replicated table".into()),
             _ => error,
         })?;
         // To a snapshot from before its truncation or rewrite, a table looks empty.
-        let leaves = sql::oid_array(self.plan.leaves().map(|leaf| leaf.oid));
-        match self.session.query(REWRITTEN, &[&leaves]).await?.first() {
+        match self.session.execute(REWRITTEN).await?.first() {
             Some(table) => Err(Error::Blocked(format!(
                 "{} was rewritten just now",
                 table.text(0)?
             ))),
             None => Ok(()),
         }
+    }
+
+    /// Lets go of the snapshot and the locks.
+    pub async fn finish(self) -> Result<()> {
+        self.session.rollback().await
     }
 
     /// The server process that holds the locks.
@@ -119,13 +157,10 @@ impl<'a> SnapshotReader<'a> {
     }
 
     /// Starts reading a table, in no order: a plain scan costs the database least.
-    pub async fn start_table(&mut self, table: usize) -> Result<()> {
+    pub async fn start_table(&mut self, table: usize, selection: Selection) -> Result<()> {
         let table = &self.plan.tables[table];
         let columns = identifiers(table.schema.columns.iter().map(|column| &column.name));
-        let predicate = table
-            .filter
-            .as_ref()
-            .map_or("true", |filter| &filter.predicate);
+        let predicate = table.condition(selection);
         let name = sql::table(&table.schema.name);
         self.session.execute(USERS_PATH).await?;
         self.session
@@ -151,6 +186,14 @@ impl<'a> SnapshotReader<'a> {
         }
         Ok((lines, false))
     }
+}
+
+async fn now(db: &mut Connection) -> Result<Timestamp> {
+    only(
+        db.execute("SELECT to_json(clock_timestamp()) #>> '{}'")
+            .await?,
+    )?
+    .get(0)
 }
 
 fn without_values(error: Error) -> Error {

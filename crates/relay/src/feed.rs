@@ -23,6 +23,16 @@ pub(crate) struct Head {
     pub last_stored_change: u64,
 }
 
+impl Head {
+    /// Before anything is captured. Whether that commit changed a row is not known.
+    pub fn at(last_commit: u64) -> Self {
+        Self {
+            last_commit,
+            last_stored_change: last_commit,
+        }
+    }
+}
+
 pub(crate) struct Ring {
     frames: VecDeque<Frame>,
     /// The number of the first frame.
@@ -81,6 +91,15 @@ impl Feed {
                     .map_or(0, |frame| frame.bytes.len() + ENTRY_BYTES);
                 ring.first += 1;
             }
+        });
+    }
+
+    /// Sends every follower to the bucket for the transaction that ends at `position`.
+    pub fn skip_to(&self, position: u64) {
+        self.0.send_modify(|ring| {
+            ring.first += std::mem::take(&mut ring.frames).len() as u64 + 1;
+            (ring.bytes, ring.heartbeat) = (0, None);
+            (ring.end, ring.head.last_commit) = (position, position);
         });
     }
 

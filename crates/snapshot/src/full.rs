@@ -10,11 +10,11 @@ use tablecast::model::{Digest, Version, row};
 use tablecast_history::{EpochRecord, History, Manifest, Note, Owner};
 use tablecast_parquet::TableEncoder;
 use tablecast_postgres::{
-    self as postgres, Connection, LineParser, Names, Plan, SnapshotReader, Source,
+    self as postgres, Connection, LineParser, Names, Plan, Selection, SnapshotReader, Source,
 };
 use tablecast_protocol::{Backoff, Problem, SnapshotKind, reason};
 use tablecast_replica::{Error, progress};
-use tablecast_spec::ReplicatedDataset;
+use tablecast_spec::{Capture, ReplicatedDataset};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -42,6 +42,15 @@ pub(crate) async fn take(
         source,
     };
     let (manifest, timeline) = job.read_when_unblocked().await?;
+    if record.plan.capture() != Capture::Logical {
+        // A polling relay starts its history from this snapshot, so there must be only one.
+        ensure!(
+            history.manifests(record.epoch).await?.is_empty(),
+            "another Job wrote the epoch's first snapshot"
+        );
+        history.put_manifest(&manifest).await?;
+        return Ok(Outcome::Written(manifest.version));
+    }
     job.await_deltas(manifest.version.position, timeline)
         .await?;
     let outcome = match job.drift(&manifest).await? {
@@ -92,9 +101,22 @@ impl Job<'_> {
     /// Uploads every table's shards, and gives their manifest and the server's timeline.
     async fn read(&self, patience: Duration) -> Result<(Manifest, u32)> {
         let plan = &self.record.plan;
-        let mut db = Connection::open(&self.source).await?;
-        let mut reader =
-            SnapshotReader::begin(&self.source, &mut db, plan, &self.names, patience).await?;
+        let open = || Connection::open_for(&self.source, plan.capture());
+        let (mut session, mut db) = (open().await?, open().await?);
+        let mut reader = match plan.capture() {
+            Capture::Logical => {
+                SnapshotReader::begin(
+                    &self.source,
+                    &mut session,
+                    &mut db,
+                    plan,
+                    &self.names,
+                    patience,
+                )
+                .await?
+            }
+            _ => SnapshotReader::poll(&mut session, plan, &self.names, true).await?,
+        };
         let (started, schema) = (Timestamp::now(), plan.schema());
         let version = Version {
             epoch: self.record.epoch,
@@ -105,10 +127,9 @@ impl Job<'_> {
 
         let (sender, chunks) = mpsc::channel(4);
         let tables = schema.tables.len();
-        // It owns the reader, so the locks go as soon as the last row is read.
         let copy = async move {
             for table in 0..tables {
-                reader.start_table(table).await?;
+                reader.start_table(table, Selection::All).await?;
                 loop {
                     let chunk @ (_, is_last) = reader.next_chunk().await?;
                     // A closed channel means that encoding failed, which has the better error.
@@ -119,7 +140,8 @@ impl Job<'_> {
                     }
                 }
             }
-            anyhow::Ok(())
+            // The locks go as soon as the last row is read.
+            anyhow::Ok(reader.finish().await?)
         };
         let copy_politely = async {
             tokio::select! {
@@ -133,8 +155,7 @@ impl Job<'_> {
         });
         let ((), (digests, maps)) = tokio::try_join!(biased; copy_politely, upload)?;
         // The locks do not keep out all DDL: a partition can be attached, or an enum altered.
-        plan.verify(&mut Connection::open(&self.source).await?)
-            .await?;
+        plan.verify(&mut open().await?).await?;
         let (kind, finished) = (SnapshotKind::Full, Timestamp::now());
         Ok((
             Manifest {

@@ -3,6 +3,7 @@
 //! Both kinds replay the last snapshot and the deltas, as a pod would. An incremental snapshot stores
 //! the result; a full one reads the database, and checks that the two agree.
 
+mod compared;
 mod full;
 mod incremental;
 mod job;
@@ -14,10 +15,10 @@ use anyhow::{Context, Result, bail};
 use tablecast::model::Version;
 use tablecast_history::{EpochRecord, History, Note, Owner};
 use tablecast_protocol::{Problem, SnapshotKind};
-use tablecast_spec::ReplicatedDataset;
+use tablecast_spec::{Capture, ReplicatedDataset};
 
 pub use incremental::write_replicated;
-pub use job::run_job;
+use job::run_job;
 
 /// How a snapshot ended, short of an error.
 #[derive(Debug)]
@@ -36,10 +37,15 @@ pub async fn take(dataset: &ReplicatedDataset, kind: SnapshotKind) -> Result<Out
     history.check_owner(&Owner::of(dataset, None)).await?;
     let record = open_epoch(&history).await?;
     let snapshot = async {
-        if kind == SnapshotKind::Full || history.manifests(record.epoch).await?.is_empty() {
-            full::take(dataset, &history, &record).await
-        } else {
-            incremental::take(&history, record.epoch).await
+        let is_first = history.manifests(record.epoch).await?.is_empty();
+        match kind {
+            SnapshotKind::Incremental if !is_first => {
+                incremental::take(&history, record.epoch).await
+            }
+            _ if is_first || record.plan.capture() == Capture::Logical => {
+                full::take(dataset, &history, &record).await
+            }
+            _ => compared::take(&history, record.epoch).await,
         }
     };
     let outcome = run_job(dataset, &history, snapshot).await?;

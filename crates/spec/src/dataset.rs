@@ -88,12 +88,44 @@ pub struct Source {
     /// Certificates for the connection. Its `sslmode` says what is verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<SourceTls>,
+    /// How changes are found.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change; create another dataset"}]))]
+    pub capture: Capture,
+    /// Under VersionColumn (default 1s) and Reload (default 5m), how often the database is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poll_interval: Option<Interval>,
     /// A publication that someone else manages. By default Tablecast creates and owns one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub publication_name: Option<String>,
     /// The most WAL that the slot may keep. Past it the slot is given up and the dataset rebuilt.
     #[serde(rename = "maxRetainedWAL", default = "default_max_retained_wal")]
     pub max_retained_wal: ByteSize,
+}
+
+impl Source {
+    /// `pollInterval`, or the mode's default.
+    pub fn poll_interval(&self) -> Duration {
+        let seconds = if self.capture == Capture::Reload {
+            300
+        } else {
+            1
+        };
+        self.poll_interval
+            .map_or(Duration::from_secs(seconds), |interval| interval.0)
+    }
+}
+
+/// How changes are found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Capture {
+    /// Logical decoding, from one replication slot.
+    #[default]
+    Logical,
+    /// Polling for rows whose `versionColumn` has risen.
+    VersionColumn,
+    /// Reading everything again. It also takes views and materialized views.
+    Reload,
 }
 
 fn default_max_retained_wal() -> ByteSize {
@@ -105,6 +137,8 @@ impl Default for Source {
         Self {
             url_secret_ref: None,
             tls: None,
+            capture: Capture::default(),
+            poll_interval: None,
             publication_name: None,
             max_retained_wal: default_max_retained_wal(),
         }
@@ -171,6 +205,12 @@ pub struct Table {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(min = 1)), extend("x-kubernetes-list-type" = "set"))]
     pub sort_arrays: Vec<String>,
+    /// Under VersionColumn, an integer column that every insert and update raises above all its values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_column: Option<String>,
+    /// Under VersionColumn, a column that marks a row as deleted: by being true, or else not null.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_column: Option<String>,
 }
 
 /// A secondary index of the copy.

@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, fs};
 use tablecast::View;
 use tablecast_testbed::{Process, Signal, output_of, wait_until};
 
-use crate::rig::{DEADLINE, Rig, Sampler, setting};
+use crate::rig::{DEADLINE, Mode, Rig, Sampler, in_every_mode, setting};
 
-const SPEC: &str =
-    "tables: [{name: pgbench_accounts}, {name: pgbench_tellers}, {name: pgbench_branches}]";
+const TABLES: [&str; 3] = ["pgbench_accounts", "pgbench_tellers", "pgbench_branches"];
 
 /// pgbench's own transaction, over fewer accounts so that an unoptimized reader sees many views.
 const TRANSFER: &str = r"
@@ -37,14 +36,17 @@ fn balances(view: &View) -> [i64; 3] {
     })
 }
 
-#[test]
-fn every_view_balances_across_compactions_snapshots_and_kills() {
-    let rig = Rig::new("", SPEC).with_minio(SPEC);
+in_every_mode!(every_view_balances_across_compactions_snapshots_and_kills);
+
+fn every_view_balances_across_compactions_snapshots_and_kills(mode: Mode) {
+    let spec = mode.spec(&TABLES.map(|table| format!("name: {table}")));
+    let rig = Rig::new("", &spec).with_minio(&spec);
     output_of(rig.pg.command("pgbench").args(["--initialize", "--quiet"])).unwrap();
     let accounts = setting("TABLECAST_TEST_ROWS", 5000);
     rig.sql(&format!(
         "DELETE FROM pgbench_accounts WHERE aid > {accounts}"
     ));
+    rig.sql(&TABLES.map(|table| mode.preparation(table)).concat());
     fs::write(rig.path("transfer.sql"), TRANSFER).unwrap();
     let mut pgbench = rig.pg.command("pgbench");
     pgbench

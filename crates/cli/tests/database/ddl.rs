@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use tablecast_testbed::{Signal, wait_until};
 
-use crate::rig::{DEADLINE, Rig, Sampler, T, copy_rows, query_rows};
+use crate::rig::{DEADLINE, Mode, Rig, Sampler, T, copy_rows, in_every_mode, query_rows};
 
 /// Runs each transaction, waits until the copy equals `t`, and checks that no view was anything else.
 #[track_caller]
@@ -40,9 +40,11 @@ fn ddl_that_changes_values_reaches_the_copy() {
     ]);
 }
 
-#[test]
-fn ddl_on_a_type_within_a_column_reaches_the_copy() {
-    let (rig, _run) = Rig::running(
+in_every_mode!(ddl_on_a_type_within_a_column_reaches_the_copy);
+
+fn ddl_on_a_type_within_a_column_reaches_the_copy(mode: Mode) {
+    let (rig, _run) = Rig::running_in(
+        mode,
         "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE pair AS (a int, m mood);
          CREATE DOMAIN pairs AS pair[]; CREATE TABLE t (id int PRIMARY KEY, p pairs);
          INSERT INTO t VALUES (1, ARRAY[(1, 'sad')::pair]);",

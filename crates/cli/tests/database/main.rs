@@ -8,6 +8,7 @@ mod drift;
 mod edits;
 mod history;
 mod incremental;
+mod polling;
 mod position;
 mod reading;
 mod refusals;

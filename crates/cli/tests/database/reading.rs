@@ -5,11 +5,16 @@ use std::time::{Duration, SystemTime};
 use tablecast::Lsn;
 use tablecast_testbed::{Signal, wait_until};
 
-use crate::rig::{DEADLINE, Rig, T};
+use crate::rig::{DEADLINE, Mode, Rig, T, in_every_mode};
 
-#[test]
-fn the_documented_token_shows_a_write_under_asynchronous_commit_and_beside_an_open_transaction() {
-    let (rig, _run) = Rig::running(&format!("{T} CREATE TABLE other (body text)"));
+in_every_mode!(
+    the_documented_token_shows_a_write_under_asynchronous_commit_and_beside_an_open_transaction
+);
+
+fn the_documented_token_shows_a_write_under_asynchronous_commit_and_beside_an_open_transaction(
+    mode: Mode,
+) {
+    let (rig, _run) = Rig::running_in(mode, &format!("{T} CREATE TABLE other (body text)"));
     let copy = rig.open("copy");
     let (mut writer, mut open) = (rig.client(), rig.client());
     writer

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use crate::rig::{Rig, setting};
+use crate::rig::{Mode, Rig, in_every_mode, setting};
 
 const ROWS: usize = 60;
 
@@ -200,8 +200,9 @@ fn array(name: &str, templates: &str, rng: &mut Rng) -> String {
     }
 }
 
-#[test]
-fn every_type_equals_copy_through_the_snapshot_and_through_the_stream() {
+in_every_mode!(every_type_equals_copy_through_the_snapshot_and_through_the_stream);
+
+fn every_type_equals_copy_through_the_snapshot_and_through_the_stream(mode: Mode) {
     let seed = setting("TABLECAST_TEST_SEED", 1);
     let rng = &mut Rng::with_seed(seed);
     let types = types();
@@ -238,15 +239,13 @@ fn every_type_equals_copy_through_the_snapshot_and_through_the_stream() {
             "CREATE TABLE {} (id int PRIMARY KEY, one {name}, many {name}[]);",
             table(number)
         );
+        sql += &mode.preparation(&table(number));
     }
     let index = "indexes: [{name: by_value, columns: [one]}]";
     let tables: Vec<_> = (0..types.len())
-        .map(|number| format!("{{name: {}, {index}}}", table(number)))
+        .map(|number| format!("name: {}, {index}", table(number)))
         .collect();
-    let rig = Rig::new(
-        &(sql + &insert(0..ROWS)),
-        &format!("tables: [{}]", tables.join(", ")),
-    );
+    let rig = Rig::new(&(sql + &insert(0..ROWS)), &mode.spec(&tables));
     let untested = rig.sql(
         "SELECT typname FROM pg_type WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype IN ('b', 'r', 'm')
          AND typarray <> 0 AND oid NOT IN (SELECT atttypid FROM pg_attribute WHERE attname = 'one')",

@@ -4,7 +4,7 @@ use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, process::Command};
 
 use tablecast_testbed::{Process, free_port, tools, wait_until};
 
-use crate::rig::{DEADLINE, Rig, T};
+use crate::rig::{DEADLINE, Mode, Rig, T};
 
 #[test]
 fn a_transaction_pooler_is_refused_before_any_setting_leaks_into_its_sessions() {
@@ -43,4 +43,18 @@ fn a_transaction_pooler_is_refused_before_any_setting_leaks_into_its_sessions() 
         crate::rig::query_rows(&mut user, "SHOW row_security")[1],
         [Some("on".into())]
     );
+
+    // Polling works through it, and leaks nothing either.
+    rig.sql(&Mode::VersionColumn.preparation("t"));
+    rig.set_spec(&Mode::VersionColumn.spec(&["name: t, where: n > 0"]));
+    let _run = rig.run();
+    rig.open("copy");
+    rig.sql("UPDATE t SET n = n - 5");
+    rig.await_equal_to("copy", "t", "SELECT * FROM t WHERE n > 0");
+    for _ in 0..20 {
+        assert_eq!(
+            crate::rig::query_rows(&mut user, "SHOW row_security")[1],
+            [Some("on".into())]
+        );
+    }
 }

@@ -10,10 +10,10 @@ use tablecast::model::Epoch;
 use tablecast_history::{EpochRecord, Note, Segment};
 use tablecast_postgres::{self as postgres, Connection, Error, Plan, SlotHolder};
 use tablecast_protocol::{Problem, SnapshotKind, reason};
-use tablecast_spec::ReplicatedDataset;
+use tablecast_spec::{Capture, ReplicatedDataset};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Context, Memory, problem};
+use super::{Context, Holder, Memory, problem};
 
 /// The newest epoch, the one that pods load, and the one that they are leaving.
 const MOST_OPEN_EPOCHS: usize = 3;
@@ -31,8 +31,6 @@ pub(super) struct Epochs {
     pub open: Vec<Open>,
     /// The newest in the bucket, open or not.
     pub newest: Epoch,
-    /// Where the stream will start.
-    pub confirmed: u64,
     /// Why no new epoch was opened, though one is wanted.
     pub held_back: Option<Problem>,
 }
@@ -40,7 +38,7 @@ pub(super) struct Epochs {
 pub(super) async fn settle(
     context: &Context<'_>,
     db: &mut Connection,
-    holder: &mut SlotHolder,
+    holder: &mut Holder,
     memory: &mut Memory,
 ) -> Result<Epochs> {
     let Context { history, names, .. } = context;
@@ -100,24 +98,19 @@ pub(super) async fn settle(
         }
     }
     release(context, db, &open).await?;
-    let confirmed = postgres::slot_state(db, names)
-        .await?
-        .and_then(|slot| slot.confirmed);
-    let (Some(newest), Some(confirmed)) = (newest, confirmed) else {
-        return Err(
-            Error::Blocked(format!("the slot {} was dropped just now", names.slot())).into(),
-        );
-    };
     Ok(Epochs {
         open,
-        newest,
-        confirmed,
+        newest: newest.expect("an epoch is open"),
         held_back,
     })
 }
 
 /// Gives up whatever in the database no open epoch needs.
 async fn release(context: &Context<'_>, db: &mut Connection, open: &[Open]) -> Result<()> {
+    let is_logical = context.dataset.spec.source.capture == Capture::Logical;
+    if !is_logical && postgres::slot_state(db, &context.names).await?.is_none() {
+        return Ok(());
+    }
     if open.is_empty() {
         postgres::drop_slot(db, &context.names).await?;
     }
@@ -132,7 +125,7 @@ fn plans(open: &[Open]) -> Vec<&Plan> {
 async fn resume(
     context: &Context<'_>,
     db: &mut Connection,
-    holder: &mut SlotHolder,
+    holder: &mut Holder,
     memory: &Memory,
     confirmed: Option<u64>,
     record: &EpochRecord,
@@ -141,12 +134,23 @@ async fn resume(
     if let Some(cause) = memory.broken.get(&record.epoch) {
         return Ok(Err(cause.clone()));
     }
-    if record.system_id != holder.system.id {
+    if record.system_id != holder.system().id {
         return broken(
             "ServerReplaced",
             "the database is on another server than before",
         );
     }
+    if record.plan.capture() != context.dataset.spec.source.capture {
+        return broken("ResourceChanged", "the capture mode changed");
+    }
+    // A polled history needs no slot, and goes on at least from its newest snapshot.
+    let confirmed = match holder {
+        Holder::Slot(_) => confirmed,
+        Holder::Poll(_) => {
+            let manifests = context.history.manifests(record.epoch).await?;
+            Some(manifests.first().map_or(0, |name| name.version.position))
+        }
+    };
     let Some(confirmed) = confirmed else {
         return broken(
             "SlotLost",
@@ -160,16 +164,23 @@ async fn resume(
         .pop();
     let stored = stored.unwrap_or_else(|| Segment::at_start(record));
     // PostgreSQL would skip the gap without a word.
-    if confirmed > stored.through {
+    if matches!(holder, Holder::Slot(_)) && confirmed > stored.through {
         return broken("SlotLost", "the replication slot is ahead of the bucket");
     }
-    if memory.served_of(record.epoch, &stored).through > holder.system.flushed {
+    if memory
+        .served_of(record.epoch, &stored)
+        .through
+        .max(confirmed)
+        > holder.system().flushed
+    {
         return broken(
             "ServerReplaced",
             "the database's log ends before what was captured, as after a restore",
         );
     }
-    if stored.timeline != holder.system.timeline {
+    if let Holder::Slot(holder) = holder
+        && stored.timeline != holder.system.timeline
+    {
         // Pods may be ahead of the bucket, and only the relay that served them knows how far.
         let served = memory
             .served
@@ -227,7 +238,7 @@ impl Opening<'_> {
     async fn open(
         self,
         db: &mut Connection,
-        holder: &mut SlotHolder,
+        holder: &mut Holder,
         memory: &mut Memory,
         open: &mut Vec<Open>,
     ) -> Result<Epoch> {
@@ -244,29 +255,21 @@ impl Opening<'_> {
             // Whatever broke the last epoch may have been an edit of the publication.
             release(self.context, db, open).await?;
         }
-        postgres::publish(db, names, &[plans(open), vec![&draft.plan]].concat()).await?;
-        if open.is_empty() {
-            // Made after the publication, since the stream reads the catalog as it was at each change.
-            let patience = FIRST_SLOT_PATIENCE * 2u32.pow(memory.blocked_attempts.min(6));
-            memory.blocked_attempts += 1;
-            holder.create_slot(db, patience).await?;
-            memory.blocked_attempts = 0;
-        }
-        // Again, for a fingerprint that has the publication in it, which is now checked like any other.
-        let mut published = dataset.spec.clone();
-        published.source.publication_name = Some(draft.plan.publication().into());
-        let plan = postgres::inspect(db, &published, names).await?.plan;
-        if !plan.reads_the_same_as(&draft.plan) {
-            return Err(Error::Blocked("a replicated table was altered just now".into()).into());
-        }
+        let (plan, start) = match holder {
+            Holder::Slot(holder) => (
+                self.publish(db, holder, memory, open, &draft.plan).await?,
+                holder.flushed().await?,
+            ),
+            Holder::Poll(holder) => (draft.plan, holder.position().await?),
+        };
         let record = EpochRecord {
             epoch: self.epoch,
             drifts: self.drifts + u32::from(self.cause.reason == reason::DRIFT),
             cause: self.cause,
             spec_hash: spec_hash(dataset),
-            system_id: holder.system.id.clone(),
-            timeline: holder.system.timeline,
-            start: holder.flushed().await?,
+            system_id: holder.system().id.clone(),
+            timeline: holder.system().timeline,
+            start,
             plan,
         };
         history.open_epoch(&record).await?;
@@ -276,6 +279,34 @@ impl Opening<'_> {
             record,
         });
         Ok(self.epoch)
+    }
+
+    /// Gets the draft's changes into the slot's stream, and gives the final plan.
+    async fn publish(
+        &self,
+        db: &mut Connection,
+        holder: &mut SlotHolder,
+        memory: &mut Memory,
+        open: &[Open],
+        draft: &Plan,
+    ) -> Result<Plan> {
+        let Context { dataset, names, .. } = self.context;
+        postgres::publish(db, names, &[plans(open), vec![draft]].concat()).await?;
+        if open.is_empty() {
+            // Made after the publication, since the stream reads the catalog as it was at each change.
+            let patience = FIRST_SLOT_PATIENCE * 2u32.pow(memory.blocked_attempts.min(6));
+            memory.blocked_attempts += 1;
+            holder.create_slot(db, patience).await?;
+            memory.blocked_attempts = 0;
+        }
+        // Again, for a fingerprint that has the publication in it, which is now checked like any other.
+        let mut published = dataset.spec.clone();
+        published.source.publication_name = Some(draft.publication().into());
+        let plan = postgres::inspect(db, &published, names).await?.plan;
+        if !plan.reads_the_same_as(draft) {
+            return Err(Error::Blocked("a replicated table was altered just now".into()).into());
+        }
+        Ok(plan)
     }
 
     /// However often a history breaks, rebuilds read the database half of the time at most.

@@ -18,7 +18,13 @@ pub(super) async fn run(dataset: &ReplicatedDataset, state: &State) -> Infallibl
         let Err(error) = guard(dataset, state).await;
         tracing::debug!("cannot measure the retained WAL: {error}");
         state.capture().retained_wal_bytes = None;
-        sleep(INTERVAL).await;
+        // Behind a pooler there is no slot to guard.
+        sleep(if error.reason() == "TransactionPooler" {
+            INTERVAL * 300
+        } else {
+            INTERVAL
+        })
+        .await;
     }
 }
 

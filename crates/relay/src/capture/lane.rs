@@ -34,13 +34,7 @@ impl Lane {
         let Open { record, stored } = open;
         let plan = Arc::new(record.plan.clone());
         let last_commit = stored.last_commit.position;
-        let feed = Arc::new(Feed::new(
-            stored.through,
-            Head {
-                last_commit,
-                last_stored_change: last_commit,
-            },
-        ));
+        let feed = Arc::new(Feed::new(stored.through, Head::at(last_commit)));
         let replay = Replay::new(record.start, stored.end(), served, confirmed);
         Self {
             epoch: record.epoch,

@@ -1,4 +1,4 @@
-//! Reading the slot, one session after another.
+//! Capturing changes, one session after another.
 //!
 //! A session starts from what the bucket and the slot say, so a restart of the process, a hand-over
 //! and a rebuild all take the same path: the session ends, and the next one works out where it is.
@@ -8,6 +8,7 @@ mod epochs;
 mod guard;
 mod inspector;
 mod lane;
+mod poll;
 mod session;
 mod shelf;
 mod spool;
@@ -19,14 +20,16 @@ use std::{
 };
 
 use anyhow::Result;
+use epochs::Epochs;
 use tablecast::model::Epoch;
 use tablecast_history::{History, Owner, Segment};
-use tablecast_postgres::{Captured, Connection, Names, SlotHolder, Source};
+use tablecast_postgres::{Captured, Connection, Names, PollHolder, SlotHolder, Source, System};
 use tablecast_protocol::{Backoff, Problem};
-use tablecast_spec::ReplicatedDataset;
+use tablecast_spec::{Capture, ReplicatedDataset};
 
 use crate::{
     FirstFailure,
+    feed::Feed,
     state::{Concern, State},
 };
 
@@ -41,6 +44,69 @@ struct Context<'a> {
     source: Source,
     names: Names,
     history: History,
+}
+
+/// The right to capture, which one relay has at a time.
+enum Holder {
+    Slot(SlotHolder),
+    Poll(PollHolder),
+}
+
+impl Holder {
+    async fn acquire(context: &Context<'_>, db: &mut Connection) -> Result<Option<Self>> {
+        let Context { source, names, .. } = context;
+        Ok(match context.dataset.spec.source.capture {
+            Capture::Logical => SlotHolder::acquire(source, db, names)
+                .await?
+                .map(Self::Slot),
+            _ => PollHolder::acquire(source, db, names)
+                .await?
+                .map(Self::Poll),
+        })
+    }
+
+    fn system(&self) -> &System {
+        match self {
+            Self::Slot(holder) => &holder.system,
+            Self::Poll(holder) => &holder.system,
+        }
+    }
+}
+
+/// While this lives, the relay serves the session's feeds.
+struct Capturing<'a>(&'a State);
+
+impl<'a> Context<'a> {
+    /// `feeds` has one for each open epoch.
+    fn begin_capturing(
+        &self,
+        epochs: &Epochs,
+        feeds: impl Iterator<Item = Arc<Feed>>,
+    ) -> Capturing<'a> {
+        let newest = &epochs.open.last().expect("an epoch is open").record;
+        let mut capture = self.state.capture();
+        capture.feeds = epochs
+            .open
+            .iter()
+            .map(|open| open.record.epoch)
+            .zip(feeds)
+            .collect();
+        (capture.cause, capture.drifts) = (Some(newest.cause.clone()), newest.drifts);
+        drop(capture);
+        self.state
+            .report(Concern::Capture, epochs.held_back.clone());
+        tracing::info!(epoch = %newest.epoch, "capturing");
+        Capturing(self.state)
+    }
+}
+
+impl Drop for Capturing<'_> {
+    fn drop(&mut self) {
+        let feeds = std::mem::take(&mut self.0.capture().feeds);
+        feeds.values().for_each(|feed| feed.close());
+        self.0.report(Concern::Listing, None);
+        self.0.report(Concern::Checks, None);
+    }
 }
 
 /// What one session knows that the next cannot read anywhere. Losing it is safe.
@@ -114,9 +180,9 @@ async fn attempt(
         source,
         history,
     };
-    let mut db = Connection::open(&context.source).await?;
+    let mut db = Connection::open_for(&context.source, dataset.spec.source.capture).await?;
     let mut holder = loop {
-        if let Some(holder) = SlotHolder::acquire(&context.source, &mut db, &context.names).await? {
+        if let Some(holder) = Holder::acquire(&context, &mut db).await? {
             break holder;
         }
         if !std::mem::replace(&mut memory.has_started, true) {
@@ -129,7 +195,13 @@ async fn attempt(
     context.history.claim(&owner).await?;
     let epochs = epochs::settle(&context, &mut db, &mut holder, memory).await?;
     memory.has_started = true;
-    session::run(&context, db, holder, epochs, memory).await
+    match holder {
+        Holder::Slot(holder) => session::run(&context, db, holder, epochs, memory).await,
+        Holder::Poll(holder) => {
+            drop(db);
+            poll::run(&context, holder, epochs).await
+        }
+    }
 }
 
 /// An error as the status shows it.

@@ -26,14 +26,21 @@ pub(super) async fn run(
     epochs: Epochs,
     memory: &mut Memory,
 ) -> Result<()> {
-    let state = context.state;
+    let slot = postgres::slot_state(&mut db, &context.names).await?;
+    let dropped = || {
+        Error::Blocked(format!(
+            "the slot {} was dropped just now",
+            context.names.slot()
+        ))
+    };
+    let confirmed = slot.and_then(|slot| slot.confirmed).ok_or_else(dropped)?;
     let mut shelf = Shelf::new(context, &epochs);
     shelf.refresh().await?;
     CatalogWatch::prepare(&mut db).await?;
     let timeline = holder.system.timeline;
     let newest = &epochs.open.last().expect("an epoch is open").record;
     let (mut stream, feedback) = holder.stream(newest.plan.publication()).await?;
-    let confirmable = watch::Sender::new(epochs.confirmed);
+    let confirmable = watch::Sender::new(confirmed);
     // A task of its own, so that the server hears from us even while a batch takes long.
     let confirming =
         AbortOnDropHandle::new(tokio::spawn(confirm(feedback, confirmable.subscribe())));
@@ -45,21 +52,12 @@ pub(super) async fn run(
                 context,
                 open,
                 memory.served_of(open.record.epoch, &open.stored),
-                epochs.confirmed,
+                confirmed,
                 timeline,
             )
         })
         .collect();
-    {
-        let mut capture = state.capture();
-        capture.feeds = lanes
-            .iter()
-            .map(|lane| (lane.epoch, lane.feed.clone()))
-            .collect();
-        (capture.cause, capture.drifts) = (Some(newest.cause.clone()), newest.drifts);
-    }
-    state.report(Concern::Capture, epochs.held_back.clone());
-    tracing::info!(epoch = %newest.epoch, slot = context.names.slot(), "capturing");
+    let capturing = context.begin_capturing(&epochs, lanes.iter().map(|lane| lane.feed.clone()));
 
     let nudged = Notify::new();
     let pump = Pump {
@@ -76,9 +74,8 @@ pub(super) async fn run(
         () = inspector::watch(context, epochs.held_back.is_some()) => Ok(()),
     };
 
-    state.capture().feeds.clear();
+    drop(capturing);
     for lane in &mut lanes {
-        lane.feed.close();
         let served = memory.served_of(lane.epoch, lane.served());
         memory.served.insert(lane.epoch, served);
     }
@@ -86,9 +83,7 @@ pub(super) async fn run(
     let last_uploads = futures::future::join_all(lanes.iter_mut().map(Lane::store_rest));
     let _ = timeout(LAST_UPLOAD_TIMEOUT, last_uploads).await;
     drop(confirming);
-    for concern in [Concern::Upload, Concern::Listing, Concern::Checks] {
-        state.report(concern, None);
-    }
+    context.state.report(Concern::Upload, None);
     ended
 }
 

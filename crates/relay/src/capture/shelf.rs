@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tablecast::model::Epoch;
 use tablecast_history::{Error, Manifest, ManifestName, Note};
 use tablecast_protocol::{Problem, SnapshotKind, SnapshotSummary};
+use tablecast_spec::Capture;
 use tokio::{sync::Notify, time::timeout};
 
 use super::{Context, epochs::Epochs, problem};
@@ -15,6 +16,7 @@ use crate::state::Concern;
 /// While a snapshot is due, whose Job may have no way to the database to say that it is done.
 const EXPECTANT_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_INTERVAL: Duration = Duration::from_secs(60);
+const POLLED_INTERVAL: Duration = Duration::from_secs(5);
 /// Every live pod has reported to a new session by then.
 const SHORTEST_OVERLAP: Duration = Duration::from_secs(15);
 const LONGEST_OVERLAP: Duration = Duration::from_secs(3600);
@@ -50,9 +52,16 @@ impl<'a> Shelf<'a> {
                 cadence.full_interval.0,
                 Timestamp::now(),
             );
+            // Without a slot, no Job or command can nudge.
+            let is_polled = self.context.dataset.spec.source.capture != Capture::Logical;
+            let patience = if is_polled {
+                POLLED_INTERVAL
+            } else {
+                IDLE_INTERVAL
+            };
             let is_expectant =
                 due.is_some() || status.problem.is_some() || self.epochs.open.len() > 1;
-            if !was_nudged && !is_expectant && looked.elapsed() < IDLE_INTERVAL {
+            if !was_nudged && !is_expectant && looked.elapsed() < patience {
                 continue;
             }
             looked = Instant::now();

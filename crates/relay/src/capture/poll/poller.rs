@@ -1,0 +1,285 @@
+//! One open epoch: its copy, and the loop that keeps it equal to the database.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result};
+use tablecast::Dataset;
+use tablecast_history::{EpochRecord, History, Note, Segment};
+use tablecast_postgres::{
+    self as postgres, Commit, Connection, Names, PollHolder, SnapshotReader, Source,
+};
+use tablecast_protocol::{Problem, delta::Record};
+use tablecast_replica::{Error, Replica};
+use tablecast_spec::Capture;
+use tablecast_volume::{Options, Volume};
+use tempfile::TempDir;
+use tokio::{
+    runtime::Handle,
+    sync::{Mutex, Notify, oneshot},
+    task::spawn_blocking,
+    time::sleep,
+};
+
+use super::{cursor::Cursors, difference::Difference};
+use crate::{
+    capture::{Context, epochs::Open},
+    feed::{Feed, Head},
+};
+
+/// How often to look for a Job's request, and to try again what must wait.
+const TICK: Duration = Duration::from_secs(1);
+/// Dates the copy of a pod that starts from the bucket alone.
+const EMPTY_SEGMENT_AGE: Duration = Duration::from_secs(60);
+
+pub(super) struct Poller {
+    pub feed: Arc<Feed>,
+    record: EpochRecord,
+    interval: Duration,
+    source: Source,
+    names: Names,
+    history: History,
+    holder: Arc<Mutex<PollHolder>>,
+    /// Makes the session look at the bucket.
+    look: Arc<Notify>,
+}
+
+/// What a poller has once its epoch has a snapshot.
+struct Copy {
+    replica: Replica,
+    reader: Dataset,
+    db: Connection,
+    cursors: Cursors,
+    /// What has been served since the last segment, which is never a change.
+    unstored: Segment,
+    stored_at: Instant,
+    /// Whether the log may not have moved since the last poll, so that a new version needs it moved.
+    needs_position: bool,
+}
+
+impl Poller {
+    pub fn new(
+        context: &Context<'_>,
+        open: &Open,
+        holder: Arc<Mutex<PollHolder>>,
+        look: Arc<Notify>,
+    ) -> Self {
+        let last_commit = open.stored.last_commit.position;
+        Self {
+            feed: Arc::new(Feed::new(open.stored.through, Head::at(last_commit))),
+            record: open.record.clone(),
+            interval: context.dataset.spec.source.poll_interval(),
+            source: context.source.clone(),
+            names: context.names.clone(),
+            history: context.history.clone(),
+            holder,
+            look,
+        }
+    }
+
+    /// Polls on a thread of its own, since comparing blocks, until it fails or this future is dropped.
+    pub async fn run(self) -> Result<Infallible> {
+        let (_alive, dropped) = oneshot::channel::<()>();
+        let directory =
+            TempDir::with_prefix("tablecast-copy-").context("cannot make a directory in TMPDIR")?;
+        let path = directory.path().to_owned();
+        let polling = async move {
+            tokio::select! {
+                ended = async { self.keep_equal(self.restore(&path).await?).await } => ended,
+                _ = dropped => anyhow::bail!("the session has ended"),
+            }
+        };
+        spawn_blocking(|| Handle::current().block_on(polling)).await?
+    }
+
+    async fn restore(&self, directory: &std::path::Path) -> Result<Copy> {
+        let (history, epoch) = (&self.history, self.record.epoch);
+        let newest = loop {
+            if let Some(name) = history.manifests(epoch).await?.first() {
+                break name.version;
+            }
+            sleep(TICK / 4).await;
+        };
+        self.look.notify_one();
+        let mut replica = Replica::new(Volume::open(directory, Options::default())?);
+        let restoring = async {
+            replica.restore(history, Some(newest)).await?;
+            replica.catch_up(history, None).await
+        };
+        if let Err(error) = restoring.await {
+            if error.is_damage() || matches!(error, Error::Inconsistent(_)) {
+                history
+                    .add_note(
+                        epoch,
+                        Note::End,
+                        &Problem::new(error.reason(), error.to_string()),
+                    )
+                    .await?;
+            }
+            return Err(error.into());
+        }
+        let head = replica.head().context("a snapshot is loaded")?;
+        let mut unstored = Segment::at_start(&self.record);
+        (unstored.after, unstored.through) = (head.through, head.through);
+        unstored.last_commit.position = head.version.position;
+        Ok(Copy {
+            replica,
+            reader: Dataset::open(directory)?,
+            db: Connection::open_for(&self.source, self.record.plan.capture()).await?,
+            cursors: Cursors::default(),
+            unstored,
+            stored_at: Instant::now(),
+            needs_position: true,
+        })
+    }
+
+    async fn keep_equal(&self, mut copy: Copy) -> Result<Infallible> {
+        let (history, epoch, plan) = (&self.history, self.record.epoch, &self.record.plan);
+        let is_tracked = plan.capture() == Capture::VersionColumn;
+        // Nothing says how far an earlier session had read, so each starts by comparing everything.
+        while is_tracked && !copy.cursors.can_start() {
+            copy.cursors
+                .sight(&postgres::versions(&mut copy.db, plan).await?);
+            copy.db.rollback().await?;
+            sleep(self.interval.min(TICK) / 4).await;
+        }
+        let mut answered = history.note(epoch, Note::Compared).await?;
+        let (mut next_poll, mut next_look, mut request) = (Instant::now(), Instant::now(), None);
+        loop {
+            if Instant::now() >= next_look {
+                next_look = Instant::now() + TICK;
+                request = history
+                    .note(epoch, Note::Compare)
+                    .await?
+                    .filter(|new| Some(new) != answered.as_ref());
+            }
+            if request.is_some() || Instant::now() >= next_poll {
+                let started = Instant::now();
+                let cursors = copy
+                    .cursors
+                    .read
+                    .clone()
+                    .filter(|_| is_tracked && request.is_none());
+                if self.poll(&mut copy, cursors).await? {
+                    next_poll = started + self.interval;
+                    if let Some(request) = request.take() {
+                        history.add_note(epoch, Note::Compared, &request).await?;
+                        answered = Some(request);
+                    }
+                } else {
+                    sleep(self.interval.min(TICK) / 4).await;
+                }
+            }
+            tokio::time::sleep_until(next_poll.min(next_look).into()).await;
+        }
+    }
+
+    /// Reads what lies above `cursors`, or everything, and serves the difference. Gives false if it must
+    /// be tried again.
+    async fn poll(&self, copy: &mut Copy, cursors: Option<Vec<i64>>) -> Result<bool> {
+        let plan = &self.record.plan;
+        let advances = std::mem::take(&mut copy.needs_position) || cursors.is_none();
+        let mut reader = match SnapshotReader::poll(&mut copy.db, plan, &self.names, advances).await
+        {
+            Err(postgres::Error::Blocked(_)) => return Ok(false),
+            reader => reader?,
+        };
+        let (position, as_of) = (reader.position, reader.as_of.as_microsecond());
+        let versions = match plan.capture() {
+            Capture::VersionColumn => Some(reader.versions().await?),
+            _ => None,
+        };
+        let begin = Record::Begin {
+            commit_start: copy.unstored.through.max(position - 1),
+            last_commit: copy.unstored.last_commit.position,
+        };
+        let mut difference = Difference::new(&mut copy.replica, begin);
+        let (view, pid) = (copy.reader.view()?, reader.pid());
+        let maps = view
+            .schema()
+            .maps()
+            .into_iter()
+            .filter(|map| map.index.is_none());
+        let comparing = async {
+            for (number, (table, map)) in view.tables().zip(maps).enumerate() {
+                match cursors.as_ref().zip(versions.as_ref()) {
+                    None => difference.of_table(&mut reader, plan, table, &map).await?,
+                    Some((cursors, now)) if now.highest[number] <= cursors[number] => {}
+                    Some((cursors, _)) => {
+                        difference
+                            .of_changes(&mut reader, plan, table, cursors[number])
+                            .await?
+                    }
+                }
+            }
+            anyhow::Ok(())
+        };
+        let giving_way = async {
+            // Most polls are over before another connection would be worth it.
+            sleep(TICK / 4).await;
+            match Connection::open_for(&self.source, self.record.plan.capture()).await {
+                Ok(db) => postgres::give_way(db, pid).await,
+                Err(_) => pending().await,
+            }
+        };
+        tokio::select! {
+            compared = comparing => compared?,
+            blocked = giving_way => return Err(blocked.into()),
+        }
+        reader.finish().await?;
+        plan.verify(&mut copy.db).await?;
+        copy.db.rollback().await?;
+
+        if !difference.is_empty() && position <= copy.unstored.through {
+            // A commit that the last poll's position covered became visible only after it.
+            copy.needs_position = true;
+            return Ok(copy.replica.discard().map(|()| false)?);
+        }
+        let (has_changes, mut frame) = (!difference.is_empty(), difference.commit(position)?);
+        let Difference {
+            mut segment,
+            frames,
+            ..
+        } = difference;
+        let unstored = &mut copy.unstored;
+        (unstored.through, unstored.as_of) = (position.max(unstored.through), as_of);
+        if has_changes {
+            unstored.last_commit = Commit {
+                position,
+                time: as_of,
+            };
+        }
+        if has_changes || copy.stored_at.elapsed() >= EMPTY_SEGMENT_AGE {
+            // A relay that was replaced meanwhile must not add a branch to the history.
+            self.holder.lock().await.position().await?;
+            self.history
+                .put_segment(self.record.epoch, *unstored, &mut segment)
+                .await?;
+            (unstored.after, copy.stored_at) = (unstored.through, Instant::now());
+            frame.push(Record::Mark { position });
+        }
+        frame.push(unstored.progress());
+        match frames {
+            _ if !has_changes => self.feed.beat(frame.finish()),
+            None => self.feed.skip_to(position),
+            Some(frames) => {
+                frames
+                    .into_iter()
+                    .for_each(|part| self.feed.push(part.finish(), None));
+                self.feed.push(frame.finish(), Some(position));
+            }
+        }
+        if has_changes {
+            self.feed.note_stored(position);
+        }
+        copy.replica.apply(unstored.progress())?;
+        copy.replica.publish()?;
+        copy.cursors.advance();
+        versions.inspect(|versions| copy.cursors.sight(versions));
+        Ok(true)
+    }
+}
