@@ -123,8 +123,15 @@ impl Connection {
             return Ok(false);
         }
         // Something stands in between, which is fine if it keeps each client on its own session.
-        let other = login(source, Purpose::Sql).await?.server_pid().await?;
-        Ok(other == pid || self.server_pid().await? != pid)
+        // A pool hands out the same process again, or the next in turn, and a busy one any.
+        let mut other = login(source, Purpose::Sql).await?;
+        for _ in 0..8 {
+            let ours = [self.server_pid().await?, self.server_pid().await?];
+            if ours != [pid; 2] || other.server_pid().await? == pid {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn server_pid(&mut self) -> Result<i32> {
