@@ -5,6 +5,8 @@ mod stage;
 mod tables;
 
 use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -25,7 +27,7 @@ pub struct Options {
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
     gigabytes: u32,
     /// What to measure.
-    #[arg(long, value_delimiter = ',', default_value = "size,sets,speed")]
+    #[arg(long, value_delimiter = ',', default_value = "size,sets,speed,pods")]
     only: Vec<Work>,
     /// Each time is the median of this many rounds.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -45,6 +47,8 @@ enum Work {
     Speed,
     /// The peak memory of a full snapshot of a large table.
     Memory,
+    /// What the database is asked while one pod starts and follows, and while a hundred do.
+    Pods,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -55,6 +59,7 @@ pub fn run(options: &Options) -> Result<()> {
             Work::Size => size(stage, options.rows / 10)?,
             Work::Sets => sets(stage, options.rows / 10)?,
             Work::Speed => speed(stage, options.rows, options.rounds)?,
+            Work::Pods => pods(stage)?,
             Work::Memory => memory(stage, options.gigabytes)?,
         }
     }
@@ -148,5 +153,50 @@ fn memory(mut stage: Stage, gigabytes: u32) -> Result<()> {
         &[limit],
     );
     report::row("time", "s", usage.seconds, &[]);
+    Ok(())
+}
+
+fn pods(mut stage: Stage) -> Result<()> {
+    /// The relay's heartbeats are queries too, so both fleets get the same time.
+    const WINDOW: Duration = Duration::from_secs(30);
+    const COUNTS: &str = "SELECT pg_sleep(1.5); SELECT sessions, xact_commit + xact_rollback,
+        (SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables) FROM pg_stat_database WHERE datname = 'postgres'";
+    report::heading("The database's work while 100 pods start and follow, beside that for one");
+    stage.sql(&tables::products(10_000))?;
+    stage.sql("VACUUM ANALYZE products")?;
+    stage.capture("[{name: products}]")?;
+    stage.snapshot(&["--full"])?;
+    let counts = || -> Result<Vec<f64>> {
+        Ok(stage
+            .sql(COUNTS)?
+            .trim()
+            .split('|')
+            .map(str::parse)
+            .collect::<Result<_, _>>()?)
+    };
+    let work = |pods| -> Result<Vec<f64>> {
+        let (before, started) = (counts()?, Instant::now());
+        let _pods = stage.start_pods(pods);
+        stage.sql("UPDATE products SET stock = stock + 1 WHERE id = 1")?;
+        ensure!(
+            started.elapsed() < WINDOW,
+            "the pods took too long to start"
+        );
+        sleep(WINDOW.saturating_sub(started.elapsed()));
+        Ok(counts()?
+            .iter()
+            .zip(before)
+            .map(|(after, before)| after - before)
+            .collect())
+    };
+    // The relay repeats its checks more often at first.
+    sleep(WINDOW * 2);
+    let (one, hundred) = (work(1)?, work(100)?);
+    for (at, what) in ["sessions", "transactions", "rows read"]
+        .into_iter()
+        .enumerate()
+    {
+        report::row(what, "", hundred[at], &[peer("one pod", one[at])]);
+    }
     Ok(())
 }

@@ -32,6 +32,7 @@ pub fn build_program() -> Result<PathBuf> {
 
 pub struct Stage {
     relay: Option<Process>,
+    relay_address: String,
     database: Postgres,
     program: PathBuf,
     directory: TempDir,
@@ -47,6 +48,7 @@ impl Stage {
     pub fn new(program: &Path) -> Result<Self> {
         Ok(Self {
             relay: None,
+            relay_address: format!("127.0.0.1:{}", free_port()),
             database: Postgres::builder().try_start()?,
             program: (program.canonicalize()).with_context(|| program.display().to_string())?,
             directory: TempDir::with_prefix("tablecast-bench-")?,
@@ -86,7 +88,7 @@ impl Stage {
             self.directory.path().display()
         );
         fs::write(self.directory.path().join("dataset.yaml"), dataset)?;
-        let listen = format!("--listen=127.0.0.1:{}", free_port());
+        let listen = format!("--listen={}", self.relay_address);
         let mut relay = Process::spawn("relay", self.command("relay").arg(listen));
         wait_until("the relay", DEADLINE, || {
             !relay.is_running() || relay.log().contains("capturing")
@@ -131,6 +133,23 @@ impl Stage {
             seconds: started.elapsed().as_secs_f64(),
             peak_bytes: usage.ru_maxrss as f64 * RSS_BYTES,
         })
+    }
+
+    /// Starts sidecars, and waits until each serves a copy.
+    pub fn start_pods(&self, count: usize) -> Vec<Process> {
+        let relay = format!("--relay=http://{}", self.relay_address);
+        let start = |pod| {
+            Process::spawn(
+                "sidecar",
+                self.command("sidecar")
+                    .args([&relay, &format!("--dir={count}-{pod}")]),
+            )
+        };
+        let pods: Vec<_> = (0..count).map(start).collect();
+        wait_until("the pods", DEADLINE, || {
+            pods.iter().all(|pod| pod.log().contains("serving"))
+        });
+        pods
     }
 
     pub fn pull(&self) -> Result<View> {
