@@ -52,6 +52,8 @@ pub(crate) fn is_record(epoch: Epoch, found: &str) -> bool {
         key(epoch, "epoch.json"),
         Note::Rebuild.key(epoch),
         Note::End.key(epoch),
+        Note::Compare.key(epoch),
+        Note::Compared.key(epoch),
     ]
     .iter()
     .any(|record| record == found)

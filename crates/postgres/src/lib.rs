@@ -39,7 +39,7 @@ pub use inspect::{Inspection, inspect};
 pub use names::Names;
 pub use nudge::nudge;
 pub use plan::Plan;
-pub use poll::{PollHolder, Selection, Versions, versions};
+pub use poll::{PollHolder, Selection, Versions};
 pub use projection::{Projected, Projection};
 pub use publication::publish;
 pub use replay::{Captured, Commit, Replay};

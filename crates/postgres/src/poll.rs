@@ -63,19 +63,20 @@ impl crate::plan::TablePlan {
 pub struct Versions {
     /// For each table. An empty one has the lowest integer.
     pub highest: Vec<i64>,
-    /// The transactions that had written to this database, or taken a number from one of its sequences.
+    /// The transactions that had written to the tables, or taken a number from any sequence.
     pub writers: HashSet<String>,
     /// Whether any of them is prepared, which hides who it was.
     pub has_prepared: bool,
 }
 
 /// The [`Versions`] of a plan whose tables are all tracked, as this session sees them.
-pub async fn versions(db: &mut Connection, plan: &Plan) -> Result<Versions> {
+pub(crate) async fn versions(db: &mut Connection, plan: &Plan) -> Result<Versions> {
     // `nextval` takes this lock too, and keeps it to the end of its transaction.
     const WRITERS: &str = "
         SELECT DISTINCT virtualtransaction, pid IS NULL FROM pg_catalog.pg_locks
         WHERE mode = 'RowExclusiveLock' AND granted AND database =
-            (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())";
+            (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())
+          AND (relation = ANY($1::oid[]) OR relation IN (SELECT seqrelid FROM pg_catalog.pg_sequence))";
     let highest = plan.tables.iter().filter_map(|table| {
         let column = identifier(&table.tracking.as_ref()?.version_column);
         Some(format!(
@@ -91,7 +92,8 @@ pub async fn versions(db: &mut Connection, plan: &Plan) -> Result<Versions> {
             .collect(),
         ..Versions::default()
     };
-    for writer in db.execute(WRITERS).await? {
+    let relations = sql::oid_array(plan.tables.iter().flat_map(|table| table.relations.clone()));
+    for writer in db.query(WRITERS, &[&relations]).await? {
         versions.writers.insert(writer.get(0)?);
         versions.has_prepared |= writer.text(1)? == "t";
     }

@@ -211,7 +211,7 @@ fn without_values(error: Error) -> Error {
 /// Runs until the process `pid` makes another wait, and then fails, so that the caller lets go.
 /// DDL that waits for a snapshot would make every write queue behind it. The session is used up,
 /// since it may be dropped in the middle of a query.
-pub async fn give_way(mut db: Connection, pid: i32) -> Error {
+pub async fn give_way(mut db: Connection, names: Names, pid: i32) -> Error {
     const WAITER: &str =
         "SELECT pid FROM pg_locks WHERE NOT granted AND $1::int = ANY(pg_blocking_pids(pid))";
     loop {
@@ -219,6 +219,8 @@ pub async fn give_way(mut db: Connection, pid: i32) -> Error {
         match db.query(WAITER, &[&pid.to_string()]).await {
             Ok(waiters) if waiters.is_empty() => {}
             Ok(_) => {
+                // A server process that is busy computing would not notice its connection closing.
+                tokio::spawn(async move { evict_blocking_snapshots(&mut db, &names).await });
                 return Error::Blocked("the snapshot gave way to DDL on a replicated table".into());
             }
             Err(error) => return error,
@@ -233,5 +235,7 @@ pub async fn evict_blocking_snapshots(db: &mut Connection, names: &Names) -> Res
         SELECT pg_terminate_backend(reader.pid) FROM pg_stat_activity reader
         WHERE application_name = $1 AND usename = current_user AND EXISTS (
             SELECT FROM pg_locks WHERE NOT granted AND reader.pid = ANY(pg_blocking_pids(pg_locks.pid)))";
-    db.query(SQL, &[&names.slot]).await.map(drop)
+    db.query(SQL, &[&names.slot]).await?;
+    // Within a transaction, `pg_stat_activity` stands still.
+    db.rollback().await
 }

@@ -1,6 +1,6 @@
 //! The checks of `capture: VersionColumn`, and the SQL that prepares a table for it.
 
-use tablecast::model::{ColumnType, Kind};
+use tablecast::model::{ColumnType, Kind, TableName};
 use tablecast_spec::{Capture, DatasetSpec, Table};
 
 use crate::{
@@ -112,10 +112,21 @@ fn preparation(root: &Relation, version: &str) -> String {
         literal(&helper)
     ));
     format!(
-        "ALTER TABLE {table} ADD {column} bigint NOT NULL DEFAULT 0; CREATE INDEX ON {table} ({column}); \
+        "ALTER TABLE {table} ADD {column} bigint NOT NULL DEFAULT 0; \
          CREATE SEQUENCE {helper}; CREATE FUNCTION {helper}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
          SET search_path = pg_catalog AS {body}; CREATE TRIGGER tablecast_version BEFORE INSERT OR UPDATE ON {table} \
-         FOR EACH ROW EXECUTE FUNCTION {helper}();"
+         FOR EACH ROW EXECUTE FUNCTION {helper}(); {}",
+        index_sql(&root.name, version, root.is_partitioned())
+    )
+}
+
+/// Concurrently where PostgreSQL can, so that writes go on.
+fn index_sql(table: &TableName, column: &str, is_partitioned: bool) -> String {
+    let how = if is_partitioned { "" } else { "CONCURRENTLY " };
+    format!(
+        "CREATE INDEX {how}ON {} ({});",
+        sql::table(table),
+        identifier(column)
     )
 }
 
@@ -136,8 +147,14 @@ pub(crate) async fn unindexed(db: &mut Connection, plan: &Plan) -> Result<Vec<Re
             let (name, column) = (&table.schema.name, identifier(version_column));
             let message = format!("{name} has no index on {column}, so each poll reads all of it");
             warnings.push(
-                Refusal::new("NoVersionIndex", message)
-                    .fixed_by(format!("CREATE INDEX ON {} ({column});", sql::table(name))),
+                Refusal::new("NoVersionIndex", message).fixed_by(index_sql(
+                    name,
+                    version_column,
+                    table
+                        .leaves
+                        .first()
+                        .is_none_or(|leaf| leaf.oid != table.relations[0]),
+                )),
             );
         }
     }

@@ -24,6 +24,7 @@ pub(crate) struct State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Concern {
     Capture,
+    Poll,
     Upload,
     Listing,
     Checks,

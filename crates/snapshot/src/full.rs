@@ -146,7 +146,7 @@ impl Job<'_> {
         let copy_politely = async {
             tokio::select! {
                 copied = copy => copied,
-                error = postgres::give_way(db, pid) => Err(error.into()),
+                error = postgres::give_way(db, self.names.clone(), pid) => Err(error.into()),
             }
         };
         let encoded = plan.clone();

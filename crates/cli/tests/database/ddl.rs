@@ -151,7 +151,7 @@ fn our_publication_is_mended_and_a_supplied_one_is_left_to_its_owner() {
     theirs.sql("ALTER PUBLICATION theirs DROP TABLE t; UPDATE t SET n = 0");
     assert!(
         theirs
-            .await_problem("UnusablePublication")
+            .await_refusal("UnusablePublication")
             .contains("ADD TABLE")
     );
     assert_eq!(theirs.sql("SELECT count(*) FROM pg_publication_rel"), "0");
@@ -173,7 +173,7 @@ fn a_dropped_table_or_column_leaves_pods_their_last_state_and_says_why() {
         let _roles = rig.start_roles();
         let last = query_rows(&mut rig.client(), "SELECT id, n FROM t");
         rig.sql(sql);
-        rig.await_problem(reason);
+        rig.await_refusal(reason);
         assert_eq!(
             rig.footprint(),
             "0|0",
@@ -195,7 +195,7 @@ fn a_table_that_loses_its_key_is_unpublished_so_that_its_updates_work() {
     let rig = Rig::new(T, "tables: [{name: t}]");
     let _roles = rig.start_roles();
     rig.sql("ALTER TABLE t DROP CONSTRAINT t_pkey");
-    rig.await_problem("NoUsableKey");
+    rig.await_refusal("NoUsableKey");
     rig.sql("UPDATE t SET n = 0");
 }
 

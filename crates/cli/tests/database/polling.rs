@@ -167,7 +167,7 @@ fn views_are_reloaded_and_pods_get_only_the_difference() {
     rig.sql("INSERT INTO t SELECT -g, g, md5(g::text) FROM generate_series(1, 2000) g;
              CREATE VIEW doubled AS SELECT id, n * 2 AS twice, body FROM t;
              CREATE MATERIALIZED VIEW totals AS SELECT id % 2 <> 0 AS odd, sum(n) FROM t GROUP BY 1");
-    let _roles = rig.start_roles();
+    let (mut relay, _sidecar) = rig.start_roles();
     let first = rig.sync().version();
     assert_eq!(rig.sync().version(), first, "no difference, no version");
     rig.sql("UPDATE t SET n = 0 WHERE id = 5; DELETE FROM t WHERE id = 6; REFRESH MATERIALIZED VIEW totals");
@@ -189,4 +189,45 @@ fn views_are_reloaded_and_pods_get_only_the_difference() {
             .contains("two rows have the same key")
     );
     assert_eq!(rig.version(), last);
+    assert_eq!(
+        relay.log().matches("capturing").count(),
+        1,
+        "a failed poll does not start the session over"
+    );
+
+    // The old epoch goes on failing, which must not hold up the corrected one.
+    rig.edit_file("keyColumns: [id]", "keyColumns: [body]");
+    relay.stop(Signal::TERM);
+    let _relay = rig.relay();
+    rig.take_awaited_snapshot();
+    rig.sql("UPDATE t SET n = 1 WHERE id = 7");
+    rig.await_equal("doubled");
+}
+
+#[test]
+fn a_slow_poll_gives_way_to_ddl_and_an_unrelated_writer_holds_up_nothing() {
+    let rig = prepared(
+        "source: {capture: Reload, pollInterval: 50ms}\ntables: [{name: slow, keyColumns: [id]}]",
+    );
+    rig.sql(
+        "CREATE TABLE pause AS SELECT 0 AS seconds;
+             CREATE VIEW slow AS SELECT id FROM t, pause, pg_sleep(seconds)",
+    );
+    let _roles = rig.start_roles();
+    rig.sql("UPDATE pause SET seconds = 3000");
+    rig.await_sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND now() - xact_start > '1s'", "1");
+    rig.sql("UPDATE pause SET seconds = 0; SET lock_timeout = '60s'; ALTER TABLE t ADD more int; DELETE FROM t WHERE id = 1");
+    rig.await_equal("slow");
+
+    let rig = prepared(TRACKED);
+    let mut unrelated = rig.client();
+    unrelated
+        .batch_execute("CREATE TABLE other (id int PRIMARY KEY)")
+        .unwrap();
+    unrelated
+        .batch_execute("BEGIN; INSERT INTO other VALUES (1)")
+        .unwrap();
+    let _roles = rig.start_roles();
+    rig.sql("UPDATE t SET n = 0");
+    rig.await_equal_to("copy", "t", LIVE);
 }

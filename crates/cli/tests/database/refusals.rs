@@ -280,7 +280,7 @@ fn the_relay_never_stays_a_synchronous_standby() {
     let rig = Rig::new(T, "tables: [{name: t}]");
     let _roles = rig.start_roles();
     rig.sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
-    rig.await_problem("SynchronousStandby");
+    rig.await_refusal("SynchronousStandby");
     rig.await_sql(
         "SELECT count(*) FROM pg_stat_replication WHERE state <> 'startup'",
         "0",

@@ -276,6 +276,17 @@ impl Rig {
         .message
     }
 
+    /// Waits until the relay has stopped capturing for this reason, and so has tidied up.
+    #[track_caller]
+    pub fn await_refusal(&self, reason: &str) -> String {
+        let refusal = |status: RelayStatus| {
+            status
+                .problem
+                .filter(|problem| problem.reason == reason && !status.capturing)
+        };
+        self.await_status(reason, refusal).message
+    }
+
     #[track_caller]
     pub fn open(&self, directory: &str) -> Dataset {
         wait_for("a copy", DEADLINE, || {

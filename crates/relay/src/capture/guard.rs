@@ -18,13 +18,7 @@ pub(super) async fn run(dataset: &ReplicatedDataset, state: &State) -> Infallibl
         let Err(error) = guard(dataset, state).await;
         tracing::debug!("cannot measure the retained WAL: {error}");
         state.capture().retained_wal_bytes = None;
-        // Behind a pooler there is no slot to guard.
-        sleep(if error.reason() == "TransactionPooler" {
-            INTERVAL * 300
-        } else {
-            INTERVAL
-        })
-        .await;
+        sleep(INTERVAL).await;
     }
 }
 
@@ -32,7 +26,7 @@ async fn guard(dataset: &ReplicatedDataset, state: &State) -> postgres::Result<I
     let source = Source::from_env()?;
     let names = Owner::of(dataset, Some(&source)).names(dataset);
     let limit = dataset.spec.source.max_retained_wal;
-    let mut db = Connection::open(&source).await?;
+    let mut db = Connection::open_for(&source, dataset.spec.source.capture).await?;
     loop {
         let retained = postgres::slot_state(&mut db, &names)
             .await?

@@ -102,10 +102,16 @@ impl<'a> Context<'a> {
 
 impl Drop for Capturing<'_> {
     fn drop(&mut self) {
+        for concern in [
+            Concern::Poll,
+            Concern::Upload,
+            Concern::Listing,
+            Concern::Checks,
+        ] {
+            self.0.report(concern, None);
+        }
         let feeds = std::mem::take(&mut self.0.capture().feeds);
         feeds.values().for_each(|feed| feed.close());
-        self.0.report(Concern::Listing, None);
-        self.0.report(Concern::Checks, None);
     }
 }
 
