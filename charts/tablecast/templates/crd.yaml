@@ -302,6 +302,17 @@ spec:
               source:
                 description: The database.
                 properties:
+                  capture:
+                    default: Logical
+                    description: How changes are found.
+                    enum:
+                    - Logical
+                    - VersionColumn
+                    - Reload
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cannot change; create another dataset
+                      rule: self == oldSelf
                   maxRetainedWAL:
                     default: 16Gi
                     description: >-
@@ -312,6 +323,18 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a positive size such as 512Mi or 16Gi
                       rule: "type(self) == int ? self > 0 && self <= 9007199254740992 : self.matches('^([1-9][0-9]*|[0-9]+[.][0-9]+)(k|Ki|[MGT]i?)?$') && !quantity(self).isLessThan(quantity('1')) && !quantity(self).isGreaterThan(quantity('8192Ti'))"
+                  pollInterval:
+                    description: >-
+                      Under VersionColumn (default 1s) and Reload (default 5m), how often the
+                      database is read.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration such as 30s, 5m or 24h
+                      rule: >-
+                        self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1ms')
                   publicationName:
                     description: >-
                       A publication that someone else manages. By default Tablecast creates and owns
@@ -385,6 +408,10 @@ spec:
                       nullable: true
                       type: array
                       x-kubernetes-list-type: set
+                    deletedColumn:
+                      description: "Under VersionColumn, a column that marks a row as deleted: by being true, or else not null."
+                      nullable: true
+                      type: string
                     indexes:
                       description: Other ways to find rows in the copy. They need no index in the database.
                       items:
@@ -434,6 +461,12 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: set
+                    versionColumn:
+                      description: >-
+                        Under VersionColumn, an integer column that every insert and update raises
+                        above all its values.
+                      nullable: true
+                      type: string
                     where:
                       description: >-
                         An immutable SQL predicate that chooses the rows. It needs `REPLICA IDENTITY
