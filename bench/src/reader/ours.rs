@@ -82,9 +82,10 @@ impl<K: Keys> Ours<K> {
     }
 
     /// Applies updates as one transaction.
-    pub fn apply(&mut self, rows: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
-        rows.into_iter()
-            .try_for_each(|row| self.volume.update(0, None, row.as_ref()))?;
+    pub fn apply(&mut self, rows: &[Vec<u8>]) -> Result<()> {
+        self.volume.prefetch(rows.iter().map(|row| (0, &row[..])));
+        rows.iter()
+            .try_for_each(|row| self.volume.update(0, None, row))?;
         let position = self
             .volume
             .published()
@@ -105,7 +106,7 @@ impl<K: Keys> Ours<K> {
             .into_iter()
             .map(|number| self.next_update(number))
             .collect();
-        self.apply(rows)
+        self.apply(&rows)
     }
 
     /// Runs `read` while another thread applies this many changes a second, or as many as it can.

@@ -176,7 +176,7 @@ pub fn peak<K: Keys>(stores: &Stores<K>) -> Result<()> {
             ours.volume.update(0, None, &row)?;
             peak = peak.max(ours.volume.bytes());
         }
-        ours.apply([[0; 0]; 0])?;
+        ours.apply(&[])?;
     }
     report::row(
         "peak while all is rewritten",

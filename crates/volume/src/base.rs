@@ -9,22 +9,64 @@ use std::sync::Arc;
 use tablecast::format::FileName;
 use tablecast::format::base::{Base, Header, MARK_EVERY, SIGNATURE, SLACK};
 use tablecast::format::catalog::MapInfo;
+use tablecast::format::fields::{Bits, Field};
 use tablecast::format::hash::Bucket;
 use tablecast::format::mapping::{Access, HUGE_PAGE, Region};
 use tablecast::format::order::Heads;
 use tablecast::format::shard::Shard;
 use tablecast::format::sought::Plain;
 use tablecast::model::{Cell, Columns, Values};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::files::Files;
 use crate::plan::Plan;
+use crate::sink::Sink;
 use crate::state::{ShardFiles, Stored};
-use crate::{Error, Result, crash_point};
+use crate::{Error, Result};
 
 /// Rows are written a block at a time, column by column, so that the block stays in the cache.
 const BLOCK: usize = 256;
+
+/// What a base's header says about the format of its rows.
+pub(crate) struct Shape {
+    pub(crate) fields: Vec<Field>,
+    pub(crate) length: Bits,
+    pub(crate) heap_bytes: usize,
+}
+
+/// The rows and the heap of a new base.
+pub(crate) trait Body {
+    fn shape(&self) -> Shape;
+    /// Appends the rows that `offsets` delimit.
+    fn write_rows(&self, offsets: &[u32], sink: &mut Sink<'_>) -> io::Result<()>;
+    fn write_heap(&self, at: usize, sink: &mut Sink<'_>) -> io::Result<()>;
+}
+
+impl Body for Plan<'_> {
+    fn shape(&self) -> Shape {
+        Shape {
+            fields: self.columns.iter().map(|column| column.field).collect(),
+            length: self.length,
+            heap_bytes: self.heap.size,
+        }
+    }
+
+    fn write_rows(&self, offsets: &[u32], sink: &mut Sink<'_>) -> io::Result<()> {
+        let (rows, mut block) = (offsets.len() - 1, Vec::new());
+        (0..rows).step_by(BLOCK).try_for_each(|first| {
+            let offsets = &offsets[first..=rows.min(first + BLOCK)];
+            sink.append(pack(self, first, offsets, &mut block))
+        })
+    }
+
+    fn write_heap(&self, at: usize, sink: &mut Sink<'_>) -> io::Result<()> {
+        self.heap.values.iter().try_for_each(|&(position, value)| {
+            sink.put(at + position, &(value.len() as u32).to_le_bytes())?;
+            sink.append(value)
+        })
+    }
+}
 
 /// Writes rows that are in key order: as one base, or as several if they are too many for one.
 pub(crate) fn write(
@@ -42,7 +84,10 @@ pub(crate) fn write(
         let plan = (rows.len() <= most_rows.max(1))
             .then(|| Plan::new(&info.schema.types, columns, rows.clone()));
         match plan.filter(|plan| plan.row_bytes < Bucket::OFFSET_LIMIT) {
-            Some(plan) => stored.push(write_one(files, info, columns, rows, &plan)?),
+            Some(plan) => {
+                let offsets = row_offsets(&plan, rows.len());
+                stored.push(write_one(files, info, columns, rows, &offsets, &plan)?);
+            }
             None if rows.len() == 1 => {
                 return Err(Error::RowTooLarge {
                     table: info.table().schema.name.to_string(),
@@ -57,14 +102,16 @@ pub(crate) fn write(
     Ok(stored)
 }
 
-fn write_one(
+/// Writes one base. Of `columns`, it reads only the key's.
+pub(crate) fn write_one(
     files: &Arc<Files>,
     info: &MapInfo,
     columns: &Columns,
     rows: Range<usize>,
-    plan: &Plan<'_>,
+    offsets: &[u32],
+    body: &impl Body,
 ) -> Result<Stored> {
-    let offsets = row_offsets(plan, rows.len());
+    let shape = body.shape();
     let first_key = &info.key[0];
     let marked = rows
         .clone()
@@ -78,7 +125,7 @@ fn write_one(
         .map(|(first, last)| Heads::between(first_key, first, last))
         .unwrap_or_default();
     let buckets = if info.schema.index.is_none() {
-        hash_index(info, columns, rows.clone(), &offsets)
+        hash_index(info, columns, rows.clone(), offsets)
     } else {
         Vec::new()
     };
@@ -88,17 +135,15 @@ fn write_one(
         checksum: 0,
         id: files.next_id(),
         rows: rows.len() as u32,
-        row_bytes: plan.row_bytes as u32,
-        heap_bytes: plan.heap.size as u64,
+        row_bytes: offsets[rows.len()],
+        heap_bytes: shape.heap_bytes as u64,
         buckets: buckets.len() as u32,
-        columns: plan.columns.len() as u16,
+        columns: shape.fields.len() as u16,
         prefix: heads.prefix.len() as u16,
-        length: plan.length,
+        length: shape.length,
     };
     let mut start = header.as_bytes().to_vec();
-    plan.columns
-        .iter()
-        .for_each(|column| start.extend_from_slice(column.field.as_bytes()));
+    start.extend_from_slice(shape.fields.as_bytes());
     start.extend_from_slice(&heads.prefix);
     header.checksum = xxh3_64(&start[Header::CHECKED_FROM..]);
     start[..size_of::<Header>()].copy_from_slice(header.as_bytes());
@@ -128,18 +173,8 @@ fn write_one(
                 .collect::<Vec<_>>()
                 .as_bytes(),
         )?;
-        let mut block = Vec::new();
-        for first in (0..rows.len()).step_by(BLOCK) {
-            let offsets = &offsets[first..=rows.len().min(first + BLOCK)];
-            sink.put(
-                at.rows + offsets[0] as usize,
-                pack(plan, first, offsets, &mut block),
-            )?;
-        }
-        for &(position, value) in &plan.heap.values {
-            sink.put(at.heap + position, &(value.len() as u32).to_le_bytes())?;
-            sink.put(at.heap + position + 4, value)?;
-        }
+        body.write_rows(offsets, &mut sink)?;
+        body.write_heap(at.heap, &mut sink)?;
         sink.finish(at.checksum)
     };
     write().map_err(|error| owned.failure(error))?;
@@ -286,49 +321,4 @@ fn request_huge_pages(file: &File, size: usize) -> io::Result<()> {
         Region::map(file, Access::Write)?.collapse();
     }
     Ok(())
-}
-
-/// Writes a file front to back, a huge page at a time, because the page cache of a disk grants huge
-/// pages only to writes that cover them.
-struct Sink<'f> {
-    file: &'f File,
-    buffer: Vec<u8>,
-    flushed: usize,
-    checksum: Xxh3Default,
-}
-
-impl<'f> Sink<'f> {
-    fn new(file: &'f File, size: usize) -> Self {
-        Self {
-            file,
-            buffer: Vec::with_capacity(size.min(HUGE_PAGE) + 8),
-            flushed: 0,
-            checksum: Xxh3Default::new(),
-        }
-    }
-
-    /// Writes `bytes` at `position`, after zeros for the little that was skipped.
-    fn put(&mut self, position: usize, mut bytes: &[u8]) -> io::Result<()> {
-        let gap = position - self.flushed - self.buffer.len();
-        if gap > 0 {
-            self.put(position - gap, &[0; size_of::<Bucket>()][..gap])?;
-        }
-        while let Some(head) = bytes.split_off(..HUGE_PAGE - self.buffer.len()) {
-            self.buffer.extend_from_slice(head);
-            self.checksum.update(&self.buffer);
-            self.file.write_all_at(&self.buffer, self.flushed as u64)?;
-            self.flushed += HUGE_PAGE;
-            self.buffer.clear();
-        }
-        self.buffer.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn finish(mut self, checksum_at: usize) -> io::Result<()> {
-        self.put(checksum_at, &[])?;
-        self.checksum.update(&self.buffer);
-        self.buffer.extend(self.checksum.digest().to_le_bytes());
-        crash_point();
-        self.file.write_all_at(&self.buffer, self.flushed as u64)
-    }
 }

@@ -155,16 +155,35 @@ impl Working {
             .ok_or_else(|| Mismatch::MissingKey.of(&map.info))?
             .mapped
             .clone();
-        if let Some((offset, overlay)) = shard
-            .base
-            .guess(key.hash(&map.info))
-            .zip(shard.overlay.as_ref())
-        {
-            shard.base.prefetch_rows(offset, 64);
-            overlay.prefetch_filter(offset);
-            overlay.prefetch_slot(offset);
-        }
+        prefetch_row(&shard, key.hash(&map.info));
         Ok(shard)
+    }
+
+    /// See [`Volume::prefetch`](crate::Volume::prefetch).
+    pub(crate) fn prefetch<'a>(&self, rows: impl Iterator<Item = (usize, &'a [u8])>) {
+        /// A row is fetched this many lookups after its bucket.
+        const LAG: usize = 8;
+        let lookups = rows.map(|(table, row)| self.prefetch_bucket(table, row));
+        let mut ring = [None; LAG];
+        for (turn, lookup) in lookups.chain([None; LAG]).enumerate() {
+            if let Some((shard, hash)) = std::mem::replace(&mut ring[turn % LAG], lookup) {
+                prefetch_row(shard, hash);
+            }
+        }
+    }
+
+    /// Returns the shard and the hash of a row's key.
+    fn prefetch_bucket(&self, table: usize, row: &[u8]) -> Option<(&Shard, u64)> {
+        let map = &self.state.maps[*self.state.catalog.first_map.get(table)?];
+        let mut key = Cells::new();
+        for column in &map.info.key {
+            let cell = row::fields(row).nth(column.column)?.ok()??;
+            key.push(column.ty.admits(cell).then_some(cell)?);
+        }
+        let shard = map.shards.get(map.shard_of(&key[..]).ok()?)?;
+        let hash = key[..].hash(&map.info);
+        shard.base.prefetch_bucket(hash);
+        Some((shard, hash))
     }
 
     fn set_totals(&mut self, table: usize, totals: Totals) {
@@ -319,6 +338,15 @@ impl Working {
                 Ok(())
             }
         }
+    }
+}
+
+/// Starts to fetch what a change to the row with this hash will read.
+fn prefetch_row(shard: &Shard, hash: u64) {
+    if let Some((offset, overlay)) = shard.base.guess(hash).zip(shard.overlay.as_ref()) {
+        shard.base.prefetch_rows(offset, 64);
+        overlay.prefetch_filter(offset);
+        overlay.prefetch_slot(offset);
     }
 }
 

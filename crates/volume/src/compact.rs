@@ -4,15 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tablecast::format::Checked;
+use tablecast::format::catalog::MapInfo;
 use tablecast::format::fields::Field;
-use tablecast::format::hash::mix;
+use tablecast::format::hash::{Bucket, mix};
 use tablecast::format::map::Map;
 use tablecast::format::publication::Stamp;
+use tablecast::format::shard::Shard;
 use tablecast::model::{Column, Columns, Span, Values};
 use tablecast::{Row, Rows};
 
 use crate::files::Files;
-use crate::state::State;
+use crate::refit::Refit;
+use crate::state::{State, Stored};
 use crate::{Error, Result, base};
 
 /// Rewrites a shard as a base with no overlay. It may be split, merged with a neighbour, or vanish.
@@ -25,20 +28,62 @@ pub(crate) fn compact(
 ) -> Result<()> {
     let source = &state.maps[map];
     let shards = with_small_neighbour(source, shard);
-    gather(
-        Rows::of_shards(&source.info, &source.shards[shards.clone()], Stamp::WORKING),
-        columns,
-    )?;
-    // A shard is loaded full, and should not split for the first rows that it gains.
-    let most_rows =
-        (Columns::FULL_BYTES * columns.len() / columns.bytes().max(1)).min(Columns::FULL_ROWS) * 5
-            / 4;
-    let stored = if columns.is_empty() {
-        Vec::new()
-    } else {
-        base::write(files, &source.info, columns, most_rows)?
+    let (info, old) = (&source.info, &source.shards[shards.clone()]);
+    let stored = match copy(files, info, old, columns)? {
+        Some(stored) => vec![stored],
+        None => encode(files, info, old, columns)?,
     };
     state.splice(map, shards, stored)
+}
+
+/// Keeps the base's format, unless a changed row does not fit it or the shards' bounds must move.
+fn copy(
+    files: &Arc<Files>,
+    info: &MapInfo,
+    shards: &[Shard],
+    keys: &mut Columns,
+) -> Result<Option<Stored>> {
+    let [shard] = shards else { return Ok(None) };
+    let Some(mut refit) = Refit::new(&shard.base)? else {
+        return Ok(None);
+    };
+    let mut positions: Vec<_> = info.key.iter().map(|key| key.column).collect();
+    positions.sort_unstable();
+    positions.dedup();
+    if !gather(info, shards, &positions, keys, |rows| refit.extend(rows))? {
+        return Ok(None);
+    }
+    let rows = refit.offsets.len() - 1;
+    let bytes = rows * keys.columns.len() * 8 + refit.value_bytes();
+    ((1..=most_rows(rows, bytes)).contains(&rows) && refit.row_bytes() < Bucket::OFFSET_LIMIT)
+        .then(|| base::write_one(files, info, keys, 0..rows, &refit.offsets, &refit))
+        .transpose()
+}
+
+/// Chooses a new format, as a load does.
+fn encode(
+    files: &Arc<Files>,
+    info: &MapInfo,
+    shards: &[Shard],
+    columns: &mut Columns,
+) -> Result<Vec<Stored>> {
+    let all: Vec<_> = (0..columns.columns.len()).collect();
+    gather(info, shards, &all, columns, |_| Ok(true))?;
+    if columns.is_empty() {
+        return Ok(Vec::new());
+    }
+    base::write(
+        files,
+        info,
+        columns,
+        most_rows(columns.len(), columns.bytes()),
+    )
+}
+
+/// The most rows for one shard, where `rows` of them take `bytes` as columns. A shard is loaded
+/// full, and should not split for the first rows that it gains.
+fn most_rows(rows: usize, bytes: usize) -> usize {
+    (Columns::FULL_BYTES * rows / bytes.max(1)).min(Columns::FULL_ROWS) * 5 / 4
 }
 
 fn with_small_neighbour(map: &Map, shard: usize) -> Range<usize> {
@@ -55,8 +100,17 @@ fn with_small_neighbour(map: &Map, shard: usize) -> Range<usize> {
     }
 }
 
-fn gather(mut rows: Rows<'_>, columns: &mut Columns) -> Result<()> {
+/// Copies the columns at `positions`, and shows `proceed` each block of rows. Returns false as soon
+/// as that does.
+fn gather(
+    info: &MapInfo,
+    shards: &[Shard],
+    positions: &[usize],
+    columns: &mut Columns,
+    mut proceed: impl FnMut(&[Row<'_>]) -> Checked<bool>,
+) -> Result<bool> {
     const BLOCK: usize = 128;
+    let mut rows = Rows::of_shards(info, shards, Stamp::WORKING);
     columns.clear();
     let mut shared = vec![[(0, Span::default()); 64]; columns.columns.len()];
     let mut block = Vec::with_capacity(BLOCK);
@@ -65,11 +119,11 @@ fn gather(mut rows: Rows<'_>, columns: &mut Columns) -> Result<()> {
         for row in rows.by_ref().take(BLOCK) {
             block.push(row?);
         }
-        if block.is_empty() {
-            return Ok(());
+        if block.is_empty() || !proceed(&block)? {
+            return Ok(block.is_empty());
         }
-        for (position, (column, shared)) in columns.columns.iter_mut().zip(&mut shared).enumerate()
-        {
+        for &position in positions {
+            let (column, shared) = (&mut columns.columns[position], &mut shared[position]);
             let mut rest = &block[..];
             while let Some((row, after)) =
                 rest[copy_ordinary(rest, position, column, shared)?..].split_first()

@@ -16,6 +16,8 @@ mod load;
 mod overlay;
 mod plan;
 mod recover;
+mod refit;
+mod sink;
 mod state;
 mod volume;
 

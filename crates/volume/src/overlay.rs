@@ -61,16 +61,15 @@ pub(crate) fn create(
     owned.allocate(header.log_at(), size)?;
     file.write_all_at(header.as_bytes(), 0)
         .map_err(|error| owned.failure(error))?;
-    Ok((
-        Overlay::open(
-            &files.directory,
-            header.id,
-            header.base,
-            info,
-            Access::Write,
-        )?,
-        owned,
-    ))
+    let overlay = Overlay::open(
+        &files.directory,
+        header.id,
+        header.base,
+        info,
+        Access::Write,
+    )?;
+    overlay.file.populate(0..header.log_at(), Access::Write);
+    Ok((overlay, owned))
 }
 
 fn log_end(overlay: &Overlay) -> usize {
@@ -220,7 +219,7 @@ impl Append<'_> {
         let size = size_of::<Record>() + self.row.len() + node.len();
         if let Some(allocated) = self.file.allocate(start + size, overlay.file.size())? {
             // Once the pages exist, one fault in a reader maps many of them.
-            overlay.file.populate(allocated);
+            overlay.file.populate(allocated, Access::Write);
         }
         let mut at = start;
         for bytes in [record.as_bytes(), self.row, node] {

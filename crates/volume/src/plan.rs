@@ -78,7 +78,7 @@ pub(crate) struct Heap<'a> {
 
 /// Hashes a byte slice in one call.
 #[derive(Default)]
-struct SliceHasher(u64);
+pub(crate) struct SliceHasher(u64);
 
 impl Hasher for SliceHasher {
     fn write_usize(&mut self, _length: usize) {}
@@ -92,7 +92,7 @@ impl Hasher for SliceHasher {
     }
 }
 
-type ByValue<'a> = HashMap<&'a [u8], u32, BuildHasherDefault<SliceHasher>>;
+pub(crate) type ByValue<'a> = HashMap<&'a [u8], u32, BuildHasherDefault<SliceHasher>>;
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(types: &[ColumnType], source: &'a Columns, rows: Range<usize>) -> Self {

@@ -161,6 +161,14 @@ impl Volume {
         result
     }
 
+    /// Says which rows are about to be inserted or updated, each with its table, so that their cache
+    /// misses overlap. It changes nothing, and passes over what it cannot read.
+    pub fn prefetch<'a>(&self, rows: impl IntoIterator<Item = (usize, &'a [u8])>) {
+        if let Some(working) = &self.working {
+            working.prefetch(rows.into_iter());
+        }
+    }
+
     /// Adds a row under a key that has none.
     pub fn insert(&mut self, table: usize, row: &[u8]) -> Result<()> {
         self.change(|working| working.insert(table, row))

@@ -161,8 +161,10 @@ impl Base {
 
     /// Maps the part of the file that is too short for a huge page, in one call.
     pub fn populate_tail(&self) {
-        self.file
-            .populate(self.size() / HUGE_PAGE * HUGE_PAGE..self.size());
+        self.file.populate(
+            self.size() / HUGE_PAGE * HUGE_PAGE..self.size(),
+            Access::Read,
+        );
     }
 
     /// Reads the whole file, and compares it with its checksum.

@@ -232,7 +232,9 @@ impl Layout {
                 Overlay::open(directory, entry.overlay, entry.base, info, access).inspect(
                     |overlay| {
                         if is_update {
-                            overlay.file.populate(0..overlay.header.log_at())
+                            overlay
+                                .file
+                                .populate(0..overlay.header.log_at(), Access::Read)
                         }
                     },
                 )

@@ -211,7 +211,7 @@ impl Region {
 
     /// Maps the pages of a range in one call, rather than by a fault for every few. The region must
     /// start at a page's boundary.
-    pub fn populate(&self, range: std::ops::Range<usize>) {
+    pub fn populate(&self, range: std::ops::Range<usize>, access: Access) {
         #[cfg(target_os = "linux")]
         {
             const LARGEST_PAGE: usize = 64 << 10;
@@ -223,7 +223,10 @@ impl Region {
                     rustix::mm::madvise(
                         address.as_ptr().cast(),
                         len,
-                        rustix::mm::Advice::LinuxPopulateRead,
+                        match access {
+                            Access::Read => rustix::mm::Advice::LinuxPopulateRead,
+                            Access::Write => rustix::mm::Advice::LinuxPopulateWrite,
+                        },
                     )
                 };
             }

@@ -1,5 +1,6 @@
 //! The writer and the reader together, on real files.
 
+mod compaction;
 mod damage;
 mod fixture;
 mod golden;
