@@ -18,7 +18,7 @@ use tablecast_protocol::{
     Backoff, Following, Problem,
     delta::{self, Record},
 };
-use tablecast_replica::{Error, Loaded, Replica};
+use tablecast_replica::{Error, Loaded, Lookahead, Replica};
 use tablecast_spec::ReplicatedDataset;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -174,7 +174,9 @@ impl Follower {
                 self.reconnects.wait().await;
                 return Ok(());
             };
-            for record in delta::records(&frame.context("the relay's stream broke off")?) {
+            let frame = frame.context("the relay's stream broke off")?;
+            let mut records = Lookahead::new(delta::records(&frame));
+            while let Some(record) = records.next_for(&self.replica) {
                 match record.map_err(Error::from)? {
                     Record::Head {
                         snapshot,

@@ -5,7 +5,7 @@ use std::mem;
 use tablecast_history::{History, Segment};
 use tablecast_protocol::delta;
 
-use crate::{Replica, Result};
+use crate::{Lookahead, Replica, Result};
 
 impl Replica {
     /// Applies what the bucket has after the head, but no transaction that commits after `limit`.
@@ -42,7 +42,10 @@ impl Replica {
             if segment.has_commit_after(start.position) {
                 let mut frames = history.read_segment(start.epoch, segment).await?;
                 while let Some(frame) = frames.next().await? {
-                    delta::records(&frame).try_for_each(|record| self.apply(record?))?;
+                    let mut records = Lookahead::new(delta::records(&frame));
+                    while let Some(record) = records.next_for(self) {
+                        self.apply(record?)?;
+                    }
                 }
             }
             self.apply(segment.progress())?;

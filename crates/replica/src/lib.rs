@@ -7,10 +7,12 @@ mod catch_up;
 mod digest_log;
 mod error;
 mod load;
+mod lookahead;
 pub mod progress;
 mod replica;
 mod restore;
 
 pub use error::{Error, Result};
 pub use load::{Loaded, load};
+pub use lookahead::Lookahead;
 pub use replica::{Position, Replica};
