@@ -1,15 +1,13 @@
 //! A database, a dataset file, a bucket, and the program's processes around them.
 
+mod mode;
+mod sampler;
+
 use std::{
-    collections::BTreeMap,
     env, fs,
     path::PathBuf,
     process::{Command, Output},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread::{self, JoinHandle},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -18,6 +16,10 @@ use tablecast::{Dataset, Version, View, model::Epoch};
 use tablecast_protocol::{RelayClient, RelayStatus};
 use tablecast_testbed::{Minio, Postgres, Process, free_port, wait_for, wait_until};
 use tempfile::TempDir;
+
+pub use mode::Mode;
+pub(crate) use mode::in_every_mode;
+pub use sampler::Sampler;
 
 pub const DEADLINE: Duration = Duration::from_secs(90);
 /// The table of most tests.
@@ -29,73 +31,6 @@ pub const TOASTED: &str =
 
 /// The column names, and then the rows' texts in sorted order.
 pub type Rows = Vec<Vec<Option<String>>>;
-
-/// A capture mode, for the tests that must hold in each.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Logical,
-    VersionColumn,
-    Reload,
-}
-
-impl Mode {
-    /// A spec for tables, each given as its fields.
-    pub fn spec(self, tables: &[impl AsRef<str>]) -> String {
-        let (source, more) = match self {
-            Self::Logical => ("", ""),
-            Self::VersionColumn => (
-                "capture: VersionColumn, pollInterval: 100ms",
-                ", versionColumn: version",
-            ),
-            Self::Reload => ("capture: Reload, pollInterval: 100ms", ""),
-        };
-        let tables: Vec<_> = tables
-            .iter()
-            .map(|fields| format!("{{{}{more}}}", fields.as_ref()))
-            .collect();
-        format!("source: {{{source}}}\ntables: [{}]", tables.join(", "))
-    }
-
-    /// SQL that readies a table for this mode.
-    pub fn preparation(self, table: &str) -> String {
-        let sql = format!(
-            "CREATE SEQUENCE IF NOT EXISTS versions; CREATE OR REPLACE FUNCTION raise() RETURNS trigger LANGUAGE plpgsql
-               AS $$BEGIN NEW.version := nextval('versions'); RETURN NEW; END$$;
-             ALTER TABLE {table} ADD version bigint NOT NULL DEFAULT 0; CREATE INDEX ON {table} (version);
-             CREATE TRIGGER raise BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION raise();"
-        );
-        if self == Self::VersionColumn {
-            sql
-        } else {
-            String::new()
-        }
-    }
-}
-
-/// Makes a test of `$test(mode)` for each mode.
-macro_rules! in_every_mode {
-    ($test:ident) => {
-        mod $test {
-            use $crate::rig::Mode;
-
-            #[test]
-            fn logical() {
-                super::$test(Mode::Logical);
-            }
-
-            #[test]
-            fn version_column() {
-                super::$test(Mode::VersionColumn);
-            }
-
-            #[test]
-            fn reload() {
-                super::$test(Mode::Reload);
-            }
-        }
-    };
-}
-pub(crate) use in_every_mode;
 
 pub struct Rig {
     pub pg: Postgres,
@@ -479,58 +414,6 @@ pub fn copy_rows(view: &View, table: &str) -> Option<Rows> {
     }
     rows[1..].sort();
     Some(rows)
-}
-
-/// Reads every version of a copy that it can catch, on a thread of its own.
-pub struct Sampler<T> {
-    stop: Arc<AtomicBool>,
-    samples: Arc<Mutex<BTreeMap<Version, T>>>,
-    thread: JoinHandle<()>,
-}
-
-impl<T: Send + 'static> Sampler<T> {
-    pub fn start(copy: Dataset, read: impl Fn(&View) -> T + Send + 'static) -> Self {
-        let (stop, samples) = (
-            Arc::new(AtomicBool::new(false)),
-            Arc::new(Mutex::new(BTreeMap::new())),
-        );
-        let (stopped, taken) = (stop.clone(), samples.clone());
-        let thread = thread::spawn(move || {
-            let mut last = None;
-            loop {
-                let is_last = stopped.load(Ordering::Relaxed);
-                let view = copy.view().unwrap();
-                assert!(
-                    Some(view.version()) >= last,
-                    "the copy went back to {}",
-                    view.version()
-                );
-                if last.replace(view.version()) != last {
-                    let sample = read(&view);
-                    taken.lock().unwrap().insert(view.version(), sample);
-                }
-                if is_last || Arc::strong_count(&stopped) == 1 {
-                    return;
-                }
-                thread::sleep(Duration::from_millis(1));
-            }
-        });
-        Self {
-            stop,
-            samples,
-            thread,
-        }
-    }
-
-    pub fn count(&self) -> usize {
-        self.samples.lock().unwrap().len()
-    }
-
-    pub fn finish(self) -> BTreeMap<Version, T> {
-        self.stop.store(true, Ordering::Relaxed);
-        self.thread.join().unwrap();
-        std::mem::take(&mut self.samples.lock().unwrap())
-    }
 }
 
 /// A number from the environment, for running a test longer or larger by hand.
