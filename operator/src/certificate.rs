@@ -32,14 +32,7 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 
 /// The certificate entries that should follow those in `old`. Most days they are the same.
 pub fn renew(old: &SecretData, host: &str, now: Timestamp) -> Result<SecretData> {
-    let names = [
-        CERTIFICATE,
-        KEY,
-        AUTHORITIES,
-        NEWEST_AUTHORITY,
-        NEXT_CERTIFICATE,
-        NEXT_KEY,
-    ];
+    let names = [CERTIFICATE, KEY, AUTHORITIES, NEWEST_AUTHORITY, NEXT_CERTIFICATE, NEXT_KEY];
     let mut data = old.clone();
     data.retain(|name, _| names.contains(&name.as_str()));
     let age = |name| issue_time(old.get(name)?).map(|issued| now.duration_since(issued));
@@ -61,12 +54,8 @@ pub fn renew(old: &SecretData, host: &str, now: Timestamp) -> Result<SecretData>
 
 fn add_successor(data: &mut SecretData, host: &str, now: Timestamp) -> Result<()> {
     let params = |names: &[&str], subject: String| {
-        let mut params = CertificateParams::new(
-            names
-                .iter()
-                .map(|name| name.to_string())
-                .collect::<Vec<_>>(),
-        )?;
+        let mut params =
+            CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>())?;
         params.distinguished_name.push(DnType::CommonName, subject);
         params.not_before = std::time::SystemTime::from(now - CLOCK_SKEW).into();
         params.not_after = std::time::SystemTime::from(now + LIFETIME).into();
@@ -84,10 +73,7 @@ fn add_successor(data: &mut SecretData, host: &str, now: Timestamp) -> Result<()
     let mut trusted = data.remove(NEWEST_AUTHORITY).unwrap_or_default().0;
     trusted.extend(authority.pem().bytes());
     for (name, pem) in [
-        (
-            NEXT_CERTIFICATE,
-            server.signed_by(&key, &authority)?.pem().into_bytes(),
-        ),
+        (NEXT_CERTIFICATE, server.signed_by(&key, &authority)?.pem().into_bytes()),
         (NEXT_KEY, key.serialize_pem().into_bytes()),
         (NEWEST_AUTHORITY, authority.pem().into_bytes()),
         (AUTHORITIES, trusted),
@@ -129,14 +115,11 @@ mod tests {
             CertificateDer::pem_slice_iter(&client[AUTHORITIES].0).flatten(),
         );
         let provider = tablecast_protocol::crypto_provider();
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider)
-            .build()
-            .unwrap();
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let served = CertificateDer::from_pem_slice(&server[CERTIFICATE].0).unwrap();
         let time = UnixTime::since_unix_epoch(Duration::from_secs(now.as_second() as u64));
-        verifier
-            .verify_server_cert(&served, &[], &HOST.try_into().unwrap(), &[], time)
-            .is_ok()
+        verifier.verify_server_cert(&served, &[], &HOST.try_into().unwrap(), &[], time).is_ok()
     }
 
     #[test]

@@ -56,9 +56,7 @@ impl Election {
             let mut lease = self.leases.get(&self.name).await?;
             let holder = &mut lease.spec.get_or_insert_default().holder_identity;
             if holder.take().as_ref() == Some(&self.identity) {
-                self.leases
-                    .replace(&self.name, &PostParams::default(), &lease)
-                    .await?;
+                self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
             }
             kube::Result::<()>::Ok(())
         };
@@ -108,11 +106,7 @@ impl Election {
         spec.lease_duration_seconds = Some(LEASE_DURATION.as_secs() as i32);
         lease.metadata.name = Some(self.name.clone());
         match version {
-            Some(_) => {
-                self.leases
-                    .replace(&self.name, &PostParams::default(), &lease)
-                    .await?
-            }
+            Some(_) => self.leases.replace(&self.name, &PostParams::default(), &lease).await?,
             None => self.leases.create(&PostParams::default(), &lease).await?,
         };
         Ok(true)

@@ -47,16 +47,10 @@ pub struct Args {
 
 /// Runs the operator until `stop` ends.
 pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
-    let client = Client::try_default()
-        .await
-        .context("cannot find a Kubernetes cluster")?;
-    let system = Api::<Namespace>::all(client.clone())
-        .get("kube-system")
-        .await;
-    let cluster_id = system
-        .context("cannot read the namespace kube-system")?
-        .uid()
-        .unwrap_or_default();
+    let client = Client::try_default().await.context("cannot find a Kubernetes cluster")?;
+    let system = Api::<Namespace>::all(client.clone()).get("kube-system").await;
+    let cluster_id =
+        system.context("cannot read the namespace kube-system")?.uid().unwrap_or_default();
 
     let webhook = Webhook::start(client.clone(), &args).await?;
     let election = Election::new(client.clone(), &args.name, &args.pod_name);

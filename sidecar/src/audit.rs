@@ -27,9 +27,7 @@ pub(crate) async fn audit(
     if let Some(digest) = digest
         && digest != history.manifest(name).await?.digests.into_iter().sum()
     {
-        return Ok(Some(format!(
-            "its digest differs from that of the snapshot {snapshot}"
-        )));
+        return Ok(Some(format!("its digest differs from that of the snapshot {snapshot}")));
     }
     if name.kind != SnapshotKind::Full {
         return Ok(None);

@@ -70,11 +70,7 @@ impl Follower {
     ) -> Self {
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
         Self {
-            loader: Loader {
-                history,
-                loads: replica.volume().loads(),
-                health: health.clone(),
-            },
+            loader: Loader { history, loads: replica.volume().loads(), health: health.clone() },
             is_stuck: replica.head().is_none(),
             dataset,
             directory,
@@ -88,11 +84,7 @@ impl Follower {
             unserved_since: None,
             reconnects: Backoff::new(Duration::from_millis(50), Duration::from_secs(1)),
             volume_retries: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
-            bucket_visits: BucketVisits {
-                next: Instant::now(),
-                backoff,
-                hint: None,
-            },
+            bucket_visits: BucketVisits { next: Instant::now(), backoff, hint: None },
         }
     }
 
@@ -112,19 +104,12 @@ impl Follower {
             let loaded = finished(&mut self.loading).await;
             self.adopt(loaded)?;
         }
-        let cursor = self
-            .replica
-            .head()
-            .context("a snapshot is loaded")?
-            .cursor();
+        let cursor = self.replica.head().context("a snapshot is loaded")?.cursor();
         let answer = async { self.link.client()?.follow(cursor).await }.await;
         if let Ok(Following::Frames(frames)) = answer {
             return self.stream(frames).await;
         }
-        let unserved = self
-            .unserved_since
-            .get_or_insert_with(Instant::now)
-            .elapsed();
+        let unserved = self.unserved_since.get_or_insert_with(Instant::now).elapsed();
         let relay_timed_out = unserved >= self.dataset.spec.local_copy.startup.relay_timeout.0;
         if let Ok(Following::Gone { snapshot }) = answer
             && std::mem::replace(&mut self.bucket_visits.hint, snapshot) != snapshot
@@ -136,13 +121,8 @@ impl Follower {
         if may_visit && self.visit_bucket().await? && answer.is_ok() {
             return Ok(());
         }
-        let max_age = self
-            .dataset
-            .spec
-            .local_copy
-            .startup
-            .max_age
-            .map_or(Duration::MAX, |age| age.0);
+        let max_age =
+            self.dataset.spec.local_copy.startup.max_age.map_or(Duration::MAX, |age| age.0);
         let age = self.replica.head().map_or(Duration::MAX, |head| head.age());
         if relay_timed_out {
             let is_too_old = age > max_age && self.replica.published().is_none();
@@ -178,10 +158,7 @@ impl Follower {
             let mut records = Lookahead::new(delta::records(&frame));
             while let Some(record) = records.next_for(&self.replica) {
                 match record.map_err(Error::from)? {
-                    Record::Head {
-                        snapshot,
-                        caught_up,
-                    } if caught_up => {
+                    Record::Head { snapshot, caught_up } if caught_up => {
                         is_caught_up = true;
                         self.note_served();
                         snapshot.inspect(|&snapshot| self.meet(snapshot));
@@ -221,11 +198,8 @@ impl Follower {
 
     /// Shows the head. A snapshot waits until it `is_current`, and never takes readers back in time.
     fn publish(&mut self, is_current: bool) -> Result<(), Error> {
-        let goes_back = self
-            .replica
-            .head()
-            .zip(self.replica.published())
-            .is_some_and(|(head, shown)| {
+        let goes_back =
+            self.replica.head().zip(self.replica.published()).is_some_and(|(head, shown)| {
                 head.as_of < shown.as_of
                     || (head.version.epoch == shown.version.epoch && head.through < shown.through)
             });
@@ -250,10 +224,7 @@ impl Follower {
             && self.auditing.is_none()
         {
             self.snapshot = Some(snapshot);
-            let (history, digest) = (
-                self.loader.history.clone(),
-                self.replica.digest_at(snapshot),
-            );
+            let (history, digest) = (self.loader.history.clone(), self.replica.digest_at(snapshot));
             let audit = audit(history, self.directory.clone(), snapshot, digest);
             self.auditing = Some(AbortOnDropHandle::new(tokio::spawn(audit)));
         }
@@ -272,16 +243,8 @@ impl Follower {
 
     fn start_loading(&mut self, spreads: bool) {
         let is_first = self.replica.published().is_none();
-        let tables = if is_first {
-            self.dataset.spec.tables.clone()
-        } else {
-            Vec::new()
-        };
-        let wish = Wish {
-            tables,
-            after: self.dead_end,
-            spreads: spreads && !is_first,
-        };
+        let tables = if is_first { self.dataset.spec.tables.clone() } else { Vec::new() };
+        let wish = Wish { tables, after: self.dead_end, spreads: spreads && !is_first };
         self.loading.get_or_insert_with(|| self.loader.start(wish));
     }
 
@@ -297,10 +260,8 @@ impl Follower {
     async fn recover(&mut self, error: anyhow::Error) {
         let failure = error.downcast_ref::<Error>();
         let reason = failure.map_or("RelayUnreachable", Error::reason);
-        self.health.set_problem(
-            Activity::Following,
-            Some(Problem::new(reason, format!("{error:#}"))),
-        );
+        self.health
+            .set_problem(Activity::Following, Some(Problem::new(reason, format!("{error:#}"))));
         match failure {
             Some(Error::Volume(_)) => {
                 self.is_stuck = self.replica.discard().is_err() || self.replica.head().is_none();

@@ -42,10 +42,7 @@ impl Health {
     pub fn new(name: String, published: Option<Position>) -> Self {
         Self {
             name,
-            state: Mutex::new(State {
-                published,
-                ..State::default()
-            }),
+            state: Mutex::new(State { published, ..State::default() }),
             news: Notify::new(),
         }
     }

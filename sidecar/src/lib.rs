@@ -51,17 +51,9 @@ impl Sidecar {
     ) -> Result<Self> {
         link.client()?;
         let history = History::open(&dataset.spec.bucket).await?;
-        let budget = options
-            .size_limit
-            .or(dataset.spec.local_copy.size_limit)
-            .map(|limit| limit.0);
-        let replica = Replica::new(Volume::open(
-            &options.dir,
-            Options {
-                budget,
-                ..Options::default()
-            },
-        )?);
+        let budget = options.size_limit.or(dataset.spec.local_copy.size_limit).map(|limit| limit.0);
+        let replica =
+            Replica::new(Volume::open(&options.dir, Options { budget, ..Options::default() })?);
         let name = options.name.unwrap_or_else(|| {
             format!(
                 "{}:{}",
@@ -70,28 +62,14 @@ impl Sidecar {
             )
         });
         let health = Arc::new(Health::new(name, replica.published()));
-        let follower = Follower::new(
-            dataset,
-            options.dir,
-            replica,
-            history,
-            link.clone(),
-            health.clone(),
-        );
-        Ok(Self {
-            follower,
-            link,
-            health,
-        })
+        let follower =
+            Follower::new(dataset, options.dir, replica, history, link.clone(), health.clone());
+        Ok(Self { follower, link, health })
     }
 
     /// Follows until `stop`, and then tells the relay that this pod has gone.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self {
-            follower,
-            link,
-            health,
-        } = self;
+        let Self { follower, link, health } = self;
         // Applying blocks, for as long as a compaction takes.
         let following = spawn_blocking(|| Handle::current().block_on(follower.run()));
         tokio::select! {

@@ -27,11 +27,6 @@ impl RelayLink {
         };
         let ca = self.relay_ca.as_ref().map(read).transpose()?;
         let token = self.token_file.as_ref().map(read).transpose()?;
-        RelayClient::new(
-            &self.relay,
-            ca.as_deref().map(str::as_bytes),
-            token.as_deref(),
-            None,
-        )
+        RelayClient::new(&self.relay, ca.as_deref().map(str::as_bytes), token.as_deref(), None)
     }
 }

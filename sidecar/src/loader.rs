@@ -63,10 +63,9 @@ impl Loader {
                     return loaded;
                 }
                 Err(Failure::Waiting(problem)) => (problem, &mut waiting),
-                Err(Failure::Failed(error)) => (
-                    Problem::new(error.reason(), error.to_string()),
-                    &mut failing,
-                ),
+                Err(Failure::Failed(error)) => {
+                    (Problem::new(error.reason(), error.to_string()), &mut failing)
+                }
             };
             self.health.set_problem(Activity::Loading, Some(problem));
             backoff.wait().await;
@@ -87,8 +86,7 @@ impl Loader {
             None => "waiting for the dataset's first snapshot".into(),
         });
         let is_useless = |version: Version| {
-            wish.after
-                .is_some_and(|bad| bad.epoch == version.epoch && bad >= version)
+            wish.after.is_some_and(|bad| bad.epoch == version.epoch && bad >= version)
         };
         for name in names.iter().filter(|name| !is_useless(name.version)) {
             let loaded = match self.history.manifest(name).await {
@@ -132,25 +130,14 @@ impl Loader {
 fn lacking(schema: &Schema, wanted: &[Table]) -> Option<String> {
     wanted.iter().find_map(|wanted| {
         let name = wanted.name.parse::<TableName>().ok();
-        let Some(table) = schema
-            .tables
-            .iter()
-            .find(|table| Some(&table.name) == name.as_ref())
+        let Some(table) = schema.tables.iter().find(|table| Some(&table.name) == name.as_ref())
         else {
             return Some(format!("the table {}", wanted.name));
         };
         let has_column = |name: &&String| table.columns.iter().any(|column| column.name == **name);
         let has_index = |name: &&String| table.indexes.iter().any(|index| index.name == **name);
-        let column = wanted
-            .columns
-            .iter()
-            .flatten()
-            .find(|name| !has_column(name));
-        let index = wanted
-            .indexes
-            .iter()
-            .map(|index| &index.name)
-            .find(|name| !has_index(name));
+        let column = wanted.columns.iter().flatten().find(|name| !has_column(name));
+        let index = wanted.indexes.iter().map(|index| &index.name).find(|name| !has_index(name));
         (column.map(|name| format!("the column {name} of {}", table.name)))
             .or(index.map(|name| format!("the index {name} of {}", table.name)))
     })

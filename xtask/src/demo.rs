@@ -20,11 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A change, a request to the service, and what its answer must come to hold.
 const CHANGES: [(&str, &str, &str); 5] = [
-    (
-        "UPDATE products SET price = 12.50 WHERE id = 42;",
-        "/products/42",
-        "12.50",
-    ),
+    ("UPDATE products SET price = 12.50 WHERE id = 42;", "/products/42", "12.50"),
     (
         "INSERT INTO products VALUES (10001, 'NEW-1', 'Copper pan', 64, 1);",
         "/skus/NEW-1",
@@ -36,16 +32,8 @@ const CHANGES: [(&str, &str, &str); 5] = [
         "/products/42",
         "Sale",
     ),
-    (
-        "DELETE FROM products WHERE sku = 'NEW-1';",
-        "/skus/NEW-1",
-        "no such product",
-    ),
-    (
-        "UPDATE products SET price = price * 2 WHERE id <= 1000;",
-        "/products/42",
-        "25.00",
-    ),
+    ("DELETE FROM products WHERE sku = 'NEW-1';", "/skus/NEW-1", "no such product"),
+    ("UPDATE products SET price = price * 2 WHERE id <= 1000;", "/products/42", "25.00"),
 ];
 
 pub fn run(release: bool) -> Result<()> {
@@ -60,14 +48,10 @@ pub fn run(release: bool) -> Result<()> {
 
     println!("Starting `tablecast run` on examples/dataset.yaml, with a directory as the bucket");
     let mut command = tablecast();
-    command
-        .args(["run", "-f"])
-        .arg(write_dataset(scratch.path())?);
+    command.args(["run", "-f"]).arg(write_dataset(scratch.path())?);
     command.arg("--dir").arg(&copy);
-    let mut run = Process::spawn(
-        "tablecast",
-        command.env("TABLECAST_DATABASE_URL", postgres.url()),
-    );
+    let mut run =
+        Process::spawn("tablecast", command.env("TABLECAST_DATABASE_URL", postgres.url()));
     let inspect = || output_of(tablecast().arg("inspect").arg(&copy));
     let summary = wait(&mut run, Duration::from_millis(50), inspect)?;
     println!("\n$ tablecast inspect DIR\n{summary}");
@@ -76,14 +60,9 @@ pub fn run(release: bool) -> Result<()> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
     let mut command = Command::new(programs.join("catalog-service"));
     command.env("TABLECAST_DIR", scratch.path());
-    let mut service = Process::spawn(
-        "catalog-service",
-        command.env("LISTEN", address.to_string()),
-    );
+    let mut service = Process::spawn("catalog-service", command.env("LISTEN", address.to_string()));
     let path = "/products/42";
-    let answer = wait(&mut service, Duration::from_millis(10), || {
-        http_get(address, path)
-    })?;
+    let answer = wait(&mut service, Duration::from_millis(10), || http_get(address, path))?;
     println!("\n  GET {path}  {answer}");
 
     show_changes(&postgres, &mut run, address)?;
@@ -102,10 +81,7 @@ fn show_changes(postgres: &Postgres, run: &mut Process, service: SocketAddr) -> 
             ensure!(answer.contains(expected), "{path} still answers {answer}");
             Ok(answer)
         };
-        ensure!(
-            shows_change().is_err(),
-            "{path} shows a change not yet made"
-        );
+        ensure!(shows_change().is_err(), "{path} shows a change not yet made");
         println!("\n{sql}");
         let sent = Instant::now();
         session.execute(sql)?;
@@ -122,18 +98,12 @@ fn build(release: bool) -> Result<PathBuf> {
     let mut build = cargo(&["build", "--bin", "tablecast", "--bin", "catalog-service"]);
     execute(build.args(release.then_some("--release")))?;
     let xtask = env::current_exe()?;
-    let target = xtask
-        .ancestors()
-        .nth(2)
-        .context("xtask is not in a target directory")?;
+    let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
     Ok(target.join(if release { "release" } else { "debug" }))
 }
 
 fn write_dataset(scratch: &Path) -> Result<PathBuf> {
-    ensure!(
-        DATASET.contains(EXAMPLE_BUCKET),
-        "the example's bucket has changed"
-    );
+    ensure!(DATASET.contains(EXAMPLE_BUCKET), "the example's bucket has changed");
     let bucket = format!("file://{}/bucket", scratch.display());
     let path = scratch.join("dataset.yaml");
     fs::write(&path, DATASET.replace(EXAMPLE_BUCKET, &bucket))?;

@@ -12,14 +12,8 @@ pub fn run(target: &str, seconds: u32) -> Result<()> {
     fs::create_dir_all(workspace_root().join(&corpus))?;
     execute(
         cargo(&["run", "--package", "tablecast-fuzz", "--bin", target, "--"])
-            .env(
-                "RUSTC_WORKSPACE_WRAPPER",
-                workspace_root().join("fuzz/instrument"),
-            )
-            .args([
-                format!("-max_total_time={seconds}"),
-                format!("-artifact_prefix={corpus}-"),
-            ])
+            .env("RUSTC_WORKSPACE_WRAPPER", workspace_root().join("fuzz/instrument"))
+            .args([format!("-max_total_time={seconds}"), format!("-artifact_prefix={corpus}-")])
             .args([corpus, format!("fuzz/seeds/{target}")]),
     )
 }

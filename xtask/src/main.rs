@@ -66,9 +66,7 @@ fn main() -> Result<()> {
 }
 
 fn workspace_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is in the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
 }
 
 /// Cargo, in the workspace's root.
@@ -88,16 +86,9 @@ fn cargo(args: &[&str]) -> Command {
 
 /// Runs a command with this process's output, and fails if it does.
 fn execute(command: &mut Command) -> Result<()> {
-    let words = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args());
-    let line = words
-        .map(|word| word.to_string_lossy())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let status = command
-        .status()
-        .with_context(|| format!("cannot run `{line}`"))?;
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");
     Ok(())
 }

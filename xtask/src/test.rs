@@ -9,11 +9,8 @@ use crate::{cargo, execute};
 
 const OLDEST_POSTGRES: u32 = 14;
 /// The tests that start a cluster, or need Debian's packages or a mount namespace as it does.
-const SKIP_WITHOUT_CLUSTER: [&str; 3] = [
-    "--skip=on_cluster::",
-    "--skip=with_debian::",
-    "--skip=in_a_mount_namespace",
-];
+const SKIP_WITHOUT_CLUSTER: [&str; 3] =
+    ["--skip=on_cluster::", "--skip=with_debian::", "--skip=in_a_mount_namespace"];
 
 /// Runs the tests that `args` choose, or all of them.
 pub fn run(args: &[String]) -> Result<()> {

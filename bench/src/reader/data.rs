@@ -10,9 +10,7 @@ use tablecast::model::{ColumnSchema, IndexSchema, Kind, TableName, TableSchema};
 pub const GROUP: u64 = 200;
 const WIDE_NUMBERS: usize = 20;
 const WIDE_TEXTS: usize = 4;
-const REGIONS: [&str; 8] = [
-    "eu", "us", "apac", "latam", "mena", "uk", "nordics", "africa",
-];
+const REGIONS: [&str; 8] = ["eu", "us", "apac", "latam", "mena", "uk", "nordics", "africa"];
 
 /// A kind of key. Keys ascend with their numbers; row `n` has key `2n`, and odd ones are absent.
 pub trait Keys: 'static {
@@ -106,9 +104,7 @@ impl Keys for CompositeKey {
 /// Random keys of rows that exist, or of rows that do not.
 pub fn random_keys<K: Keys>(rows: u64, count: usize, hits: bool) -> Vec<K::Key> {
     let mut rng = Rng::with_seed(count as u64);
-    (0..count)
-        .map(|_| K::key(2 * rng.u64(..rows) + u64::from(!hits)))
-        .collect()
+    (0..count).map(|_| K::key(2 * rng.u64(..rows) + u64::from(!hits))).collect()
 }
 
 /// A row, but for its key.
@@ -124,8 +120,7 @@ pub struct Product {
 fn words(rng: &mut Rng, length: std::ops::Range<usize>) -> String {
     let mut text = vec![0; rng.usize(length)];
     rng.fill(&mut text);
-    text.iter_mut()
-        .for_each(|byte| *byte = b"etaoinshrdlucm  "[usize::from(*byte % 16)]);
+    text.iter_mut().for_each(|byte| *byte = b"etaoinshrdlucm  "[usize::from(*byte % 16)]);
     String::from_utf8(text).expect("the letters are ASCII")
 }
 
@@ -158,10 +153,7 @@ impl Product {
 
     /// The row after an update. Its price stays, so that all stores go on reading the same.
     pub fn updated(row: u64, wide: bool, change: u64) -> Self {
-        Self {
-            updated_at: 1_800_000_000_000_000 + change as i64,
-            ..Self::new(row, wide)
-        }
+        Self { updated_at: 1_800_000_000_000_000 + change as i64, ..Self::new(row, wide) }
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
@@ -178,47 +170,30 @@ impl Product {
 
     /// The bytes that it owns elsewhere, without the allocator's overhead.
     pub fn owned_bytes(&self) -> usize {
-        let texts = self.cells().map(|cell| {
-            if let Cell::Bytes(text) = cell {
-                text.len()
-            } else {
-                0
-            }
-        });
+        let texts =
+            self.cells().map(|cell| if let Cell::Bytes(text) = cell { text.len() } else { 0 });
         texts.sum::<usize>() + self.wide.as_deref().map_or(0, size_of_val)
     }
 }
 
 pub fn schema<K: Keys>(wide: bool, indexed: bool) -> TableSchema {
     let named = |columns: &[(&str, Kind)]| {
-        columns
-            .iter()
-            .map(|&(name, kind)| (name.to_owned(), kind))
-            .collect()
+        columns.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect()
     };
     let extra = |name: &str, count: usize, kind| {
-        (0..if wide { count } else { 0 })
-            .map(|number| (format!("{name}{number}"), kind))
-            .collect()
+        (0..if wide { count } else { 0 }).map(|number| (format!("{name}{number}"), kind)).collect()
     };
     let groups: [Vec<_>; 5] = [
         named(K::COLUMNS),
         named(&[("price", Kind::Int8), ("updated_at", Kind::TimestampTz)]),
         extra("number", WIDE_NUMBERS, Kind::Int4),
-        named(&[
-            ("sku", Kind::Text),
-            ("title", Kind::Text),
-            ("region", Kind::Text),
-        ]),
+        named(&[("sku", Kind::Text), ("title", Kind::Text), ("region", Kind::Text)]),
         extra("text", WIDE_TEXTS, Kind::Text),
     ];
     let columns: Vec<_> = groups
         .into_iter()
         .flatten()
-        .map(|(name, kind)| ColumnSchema {
-            name,
-            ty: kind.into(),
-        })
+        .map(|(name, kind)| ColumnSchema { name, ty: kind.into() })
         .collect();
     let indexes = columns
         .iter()

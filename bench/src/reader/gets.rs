@@ -75,103 +75,81 @@ fn compare<K: Keys, const CHAINED: bool>(
             Ok(hash_map.get(key).map_or(0, |product| product.price))
         })
     };
-    race(
-        Clock::Thread,
-        stores.rounds(),
-        GETS,
-        [&mut ours, &mut in_lmdb, &mut in_hash_map],
-    )
+    race(Clock::Thread, stores.rounds(), GETS, [&mut ours, &mut in_lmdb, &mut in_hash_map])
 }
 
 pub fn large<K: Keys>(stores: &Stores<K>) -> Result<()> {
     stores.lmdb()?;
     stores.hash_map();
-    stores
-        .ours(false)?
-        .while_writing(CHANGES_A_SECOND, |dataset| {
-            let [ours, lmdb, hash_map] = compare::<K, true>(stores, dataset, true, false)?;
-            report::row(
-                "get, each waiting on the last",
-                "ns",
-                ours,
-                &[
-                    peer("LMDB", lmdb).target(2.5),
-                    peer("hashbrown", hash_map).target(1.0),
-                ],
-            );
-            let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, false, false)?;
-            report::row(
-                "get of absent keys",
-                "ns",
-                ours,
-                &[peer("LMDB", lmdb), peer("hashbrown", hash_map)],
-            );
-            let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, true, true)?;
-            report::row(
-                "get_many of 200, a key",
-                "ns",
-                ours,
-                &[
-                    peer("LMDB", lmdb).target(12.0),
-                    peer("hashbrown", hash_map).target(1.0),
-                ],
-            );
-            Ok(())
-        })
+    stores.ours(false)?.while_writing(CHANGES_A_SECOND, |dataset| {
+        let [ours, lmdb, hash_map] = compare::<K, true>(stores, dataset, true, false)?;
+        report::row(
+            "get, each waiting on the last",
+            "ns",
+            ours,
+            &[peer("LMDB", lmdb).target(2.5), peer("hashbrown", hash_map).target(1.0)],
+        );
+        let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, false, false)?;
+        report::row(
+            "get of absent keys",
+            "ns",
+            ours,
+            &[peer("LMDB", lmdb), peer("hashbrown", hash_map)],
+        );
+        let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, true, true)?;
+        report::row(
+            "get_many of 200, a key",
+            "ns",
+            ours,
+            &[peer("LMDB", lmdb).target(12.0), peer("hashbrown", hash_map).target(1.0)],
+        );
+        Ok(())
+    })
 }
 
 pub fn small<K: Keys>(stores: &Stores<K>) -> Result<()> {
-    stores
-        .ours(false)?
-        .while_writing(CHANGES_A_SECOND, |dataset| {
-            let [ours, lmdb, hash_map] = compare::<K, true>(stores, dataset, true, false)?;
-            report::row(
-                "10,000 rows: get, each waiting",
-                "ns",
-                ours,
-                &[peer("LMDB", lmdb), peer("hashbrown", hash_map).target(0.5)],
-            );
-            let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, true, false)?;
-            report::row(
-                "10,000 rows: get, independent",
-                "ns",
-                ours,
-                &[peer("LMDB", lmdb), peer("hashbrown", hash_map).target(0.5)],
-            );
-            Ok(())
-        })
+    stores.ours(false)?.while_writing(CHANGES_A_SECOND, |dataset| {
+        let [ours, lmdb, hash_map] = compare::<K, true>(stores, dataset, true, false)?;
+        report::row(
+            "10,000 rows: get, each waiting",
+            "ns",
+            ours,
+            &[peer("LMDB", lmdb), peer("hashbrown", hash_map).target(0.5)],
+        );
+        let [ours, lmdb, hash_map] = compare::<K, false>(stores, dataset, true, false)?;
+        report::row(
+            "10,000 rows: get, independent",
+            "ns",
+            ours,
+            &[peer("LMDB", lmdb), peer("hashbrown", hash_map).target(0.5)],
+        );
+        Ok(())
+    })
 }
 
 pub fn view<K: Keys>(stores: &Stores<K>) -> Result<()> {
     const VIEWS: usize = 10_000_000;
-    stores
-        .ours(false)?
-        .while_writing(CHANGES_A_SECOND, |dataset| {
-            let on_threads = |threads: usize| {
-                std::thread::scope(|scope| {
-                    let take = move || {
-                        (0..VIEWS / threads)
-                            .try_fold(0, |count, _| black_box(dataset.view()).map(|_| count + 1))
-                    };
-                    let threads: Vec<_> = (0..threads).map(|_| scope.spawn(take)).collect();
-                    threads
-                        .into_iter()
-                        .map(|thread| Ok(thread.join().expect("a view does not panic")?))
-                        .sum()
-                })
-            };
-            let [one, two] = race(
-                Clock::Wall,
-                stores.rounds(),
-                VIEWS,
-                [&mut |_| on_threads(1), &mut |_| on_threads(2)],
-            )?;
-            report::row(
-                "view, on two threads",
-                "ns",
-                two,
-                &[peer("on one", one).target(2.0)],
-            );
-            Ok(())
-        })
+    stores.ours(false)?.while_writing(CHANGES_A_SECOND, |dataset| {
+        let on_threads = |threads: usize| {
+            std::thread::scope(|scope| {
+                let take = move || {
+                    (0..VIEWS / threads)
+                        .try_fold(0, |count, _| black_box(dataset.view()).map(|_| count + 1))
+                };
+                let threads: Vec<_> = (0..threads).map(|_| scope.spawn(take)).collect();
+                threads
+                    .into_iter()
+                    .map(|thread| Ok(thread.join().expect("a view does not panic")?))
+                    .sum()
+            })
+        };
+        let [one, two] = race(
+            Clock::Wall,
+            stores.rounds(),
+            VIEWS,
+            [&mut |_| on_threads(1), &mut |_| on_threads(2)],
+        )?;
+        report::row("view, on two threads", "ns", two, &[peer("on one", one).target(2.0)]);
+        Ok(())
+    })
 }

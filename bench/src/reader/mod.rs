@@ -87,16 +87,9 @@ struct Stores<'a, K: Keys> {
 
 impl<'a, K: Keys> Stores<'a, K> {
     fn new(options: &'a Options, rows: u64) -> Result<Self> {
-        let directory = tempfile::Builder::new()
-            .prefix("tablecast-bench")
-            .tempdir_in(&options.dir)?;
-        Ok(Self {
-            options,
-            rows,
-            lmdb: OnceCell::new(),
-            hash_map: OnceCell::new(),
-            directory,
-        })
+        let directory =
+            tempfile::Builder::new().prefix("tablecast-bench").tempdir_in(&options.dir)?;
+        Ok(Self { options, rows, lmdb: OnceCell::new(), hash_map: OnceCell::new(), directory })
     }
 
     fn rounds(&self) -> usize {
@@ -116,8 +109,7 @@ impl<'a, K: Keys> Stores<'a, K> {
     }
 
     fn hash_map(&self) -> &Products<K> {
-        self.hash_map
-            .get_or_init(|| peers::hash_map::<K>(self.rows, self.options.wide))
+        self.hash_map.get_or_init(|| peers::hash_map::<K>(self.rows, self.options.wide))
     }
 }
 

@@ -33,9 +33,7 @@ impl<K: Keys> Ours<K> {
     pub fn load(parent: &Path, rows: u64, wide: bool, indexed: bool) -> Result<Self> {
         let directory = tempfile::tempdir_in(parent)?;
         let mut volume = Volume::open(&directory, Options::default())?;
-        let schema = Schema {
-            tables: vec![data::schema::<K>(wide, indexed)],
-        };
+        let schema = Schema { tables: vec![data::schema::<K>(wide, indexed)] };
         let load = volume.begin_load(&schema)?;
         let (mut digests, mut build_nanoseconds) = (Vec::new(), 0);
         for (number, map) in schema.maps().iter().enumerate() {
@@ -46,14 +44,7 @@ impl<K: Keys> Ours<K> {
                     .sort_by_cached_key(|&row| u128::from_str_radix(&data::sku(row)[2..], 16).ok()),
                 None => {}
             }
-            digests.push(load_map::<K>(
-                &load,
-                number,
-                map,
-                &order,
-                wide,
-                &mut build_nanoseconds,
-            )?);
+            digests.push(load_map::<K>(&load, number, map, &order, wide, &mut build_nanoseconds)?);
         }
         volume.replace(load, &digests[..1])?;
         let dataset = Dataset::open(&directory)?;
@@ -84,28 +75,15 @@ impl<K: Keys> Ours<K> {
     /// Applies updates as one transaction.
     pub fn apply(&mut self, rows: &[Vec<u8>]) -> Result<()> {
         self.volume.prefetch(rows.iter().map(|row| (0, &row[..])));
-        rows.iter()
-            .try_for_each(|row| self.volume.update(0, None, row))?;
-        let position = self
-            .volume
-            .published()
-            .map_or(0, |published| published.version.position + 1);
-        Ok(self.volume.publish(
-            Version {
-                position,
-                ..Version::default()
-            },
-            position,
-            0,
-        )?)
+        rows.iter().try_for_each(|row| self.volume.update(0, None, row))?;
+        let position =
+            self.volume.published().map_or(0, |published| published.version.position + 1);
+        Ok(self.volume.publish(Version { position, ..Version::default() }, position, 0)?)
     }
 
     pub fn update_random(&mut self, count: u64) -> Result<()> {
         let numbers: Vec<_> = (0..count).map(|_| self.rng.u64(..self.rows)).collect();
-        let rows: Vec<_> = numbers
-            .into_iter()
-            .map(|number| self.next_update(number))
-            .collect();
+        let rows: Vec<_> = numbers.into_iter().map(|number| self.next_update(number)).collect();
         self.apply(&rows)
     }
 
@@ -130,10 +108,7 @@ impl<K: Keys> Ours<K> {
             });
             let result = read(&dataset);
             done.store(true, Ordering::Relaxed);
-            writer
-                .join()
-                .expect("the writer does not panic")
-                .and(result)
+            writer.join().expect("the writer does not panic").and(result)
         })
     }
 }

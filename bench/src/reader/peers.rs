@@ -15,9 +15,7 @@ use super::data::{self, Keys, Product};
 pub type Products<K> = hashbrown::HashMap<<K as Keys>::Key, Product>;
 
 pub fn hash_map<K: Keys>(rows: u64, wide: bool) -> Products<K> {
-    (0..rows)
-        .map(|row| (K::key(2 * row), Product::new(row, wide)))
-        .collect()
+    (0..rows).map(|row| (K::key(2 * row), Product::new(row, wide))).collect()
 }
 
 fn has_integer_key<K: Keys>() -> bool {
@@ -87,9 +85,7 @@ impl Lmdb {
 
     #[inline]
     pub fn price(value: &[u8]) -> i64 {
-        value
-            .first_chunk()
-            .map_or(0, |price| i64::from_le_bytes(*price))
+        value.first_chunk().map_or(0, |price| i64::from_le_bytes(*price))
     }
 }
 
@@ -98,15 +94,7 @@ pub fn sqlite<K: Keys>(directory: &Path, rows: u64, wide: bool) -> Result<Connec
     let sqlite = Connection::open(directory.join("sqlite"))?;
     let schema = data::schema::<K>(wide, false);
     let columns = schema.columns.iter().map(|column| {
-        format!(
-            "{} {}",
-            column.name,
-            if column.ty.is_int() {
-                "INTEGER"
-            } else {
-                "TEXT"
-            }
-        )
+        format!("{} {}", column.name, if column.ty.is_int() { "INTEGER" } else { "TEXT" })
     });
     let key: Vec<_> = K::COLUMNS.iter().map(|column| column.0).collect();
     sqlite.execute_batch(&format!(
@@ -116,11 +104,7 @@ pub fn sqlite<K: Keys>(directory: &Path, rows: u64, wide: bool) -> Result<Connec
          CREATE TABLE products ({}, PRIMARY KEY ({})) {}; BEGIN",
         columns.collect::<Vec<_>>().join(", "),
         key.join(", "),
-        if has_integer_key::<K>() {
-            ""
-        } else {
-            "WITHOUT ROWID"
-        },
+        if has_integer_key::<K>() { "" } else { "WITHOUT ROWID" },
     ))?;
     let mut insert = sqlite.prepare(&format!(
         "INSERT INTO products VALUES ({})",
@@ -128,15 +112,13 @@ pub fn sqlite<K: Keys>(directory: &Path, rows: u64, wide: bool) -> Result<Connec
     ))?;
     for row in 0..rows {
         let (key, product) = (K::key(2 * row), Product::new(row, wide));
-        insert.execute(rusqlite::params_from_iter(
-            K::cells(&key)
-                .chain(product.cells())
-                .map(|cell| match cell {
-                    Cell::Int(number) => ValueRef::Integer(number),
-                    Cell::Bytes(bytes) | Cell::Text(bytes) => ValueRef::Text(bytes),
-                    Cell::Null => ValueRef::Null,
-                }),
-        ))?;
+        insert.execute(rusqlite::params_from_iter(K::cells(&key).chain(product.cells()).map(
+            |cell| match cell {
+                Cell::Int(number) => ValueRef::Integer(number),
+                Cell::Bytes(bytes) | Cell::Text(bytes) => ValueRef::Text(bytes),
+                Cell::Null => ValueRef::Null,
+            },
+        )))?;
     }
     drop(insert);
     sqlite.execute_batch("COMMIT")?;

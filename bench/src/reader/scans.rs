@@ -34,41 +34,27 @@ pub fn prefix<K: Keys>(stores: &Stores<K>) -> Result<()> {
     const SCANS: usize = 20_000;
     let lmdb = stores.lmdb()?;
     let groups = |round| draws(round, SCANS, stores.rows / GROUP).map(|group| group as i64);
-    stores
-        .ours(false)?
-        .while_writing(CHANGES_A_SECOND, |dataset| {
-            let price = dataset.view()?.table("products")?.column("price")?;
-            let mut ours = |round| {
-                let view = dataset.view()?;
-                let table = view.table("products")?;
-                groups(round)
-                    .map(|group| total(table.prefix((group,))?, &price))
-                    .sum()
+    stores.ours(false)?.while_writing(CHANGES_A_SECOND, |dataset| {
+        let price = dataset.view()?.table("products")?.column("price")?;
+        let mut ours = |round| {
+            let view = dataset.view()?;
+            let table = view.table("products")?;
+            groups(round).map(|group| total(table.prefix((group,))?, &price)).sum()
+        };
+        let mut in_lmdb = |round| {
+            let transaction = lmdb.env.read_txn()?;
+            let scan = |group: i64| {
+                lmdb.table
+                    .prefix_iter(&transaction, &group.to_be_bytes())?
+                    .map(|row| Ok(Lmdb::price(row?.1)))
+                    .sum::<Result<i64>>()
             };
-            let mut in_lmdb = |round| {
-                let transaction = lmdb.env.read_txn()?;
-                let scan = |group: i64| {
-                    lmdb.table
-                        .prefix_iter(&transaction, &group.to_be_bytes())?
-                        .map(|row| Ok(Lmdb::price(row?.1)))
-                        .sum::<Result<i64>>()
-                };
-                groups(round).map(scan).sum()
-            };
-            let [ours, lmdb] = race(
-                Clock::Thread,
-                stores.rounds(),
-                SCANS,
-                [&mut ours, &mut in_lmdb],
-            )?;
-            report::row(
-                "200 rows by prefix",
-                "ns",
-                ours,
-                &[peer("LMDB", lmdb).target(2.0)],
-            );
-            Ok(())
-        })
+            groups(round).map(scan).sum()
+        };
+        let [ours, lmdb] = race(Clock::Thread, stores.rounds(), SCANS, [&mut ours, &mut in_lmdb])?;
+        report::row("200 rows by prefix", "ns", ours, &[peer("LMDB", lmdb).target(2.0)]);
+        Ok(())
+    })
 }
 
 pub fn index<K: Keys>(stores: &Stores<K>) -> Result<()> {
@@ -76,30 +62,17 @@ pub fn index<K: Keys>(stores: &Stores<K>) -> Result<()> {
     sqlite.execute_batch(
         "CREATE INDEX by_sku ON products (sku); CREATE INDEX by_price ON products (price); BEGIN",
     )?;
-    stores
-        .ours(true)?
-        .while_writing(CHANGES_A_SECOND, |dataset| {
-            let skus = |round| draws(round, 100_000, stores.rows).map(data::sku).collect();
-            let [ours, peers] = compare(stores.rounds(), dataset, &sqlite, "sku", skus)?;
-            report::row(
-                "one row by index",
-                "ns",
-                ours,
-                &[peer("SQLite", peers).target(2.0)],
-            );
-            let prices = |round| {
-                draws(round, 2000, Product::PRICES as u64)
-                    .map(|price| price as i64)
-                    .collect()
-            };
-            let [ours, peers] = compare(stores.rounds(), dataset, &sqlite, "price", prices)?;
-            let work = format!(
-                "about {} rows by index",
-                stores.rows / Product::PRICES as u64
-            );
-            report::row(&work, "ns", ours, &[peer("SQLite", peers).target(2.0)]);
-            Ok(())
-        })
+    stores.ours(true)?.while_writing(CHANGES_A_SECOND, |dataset| {
+        let skus = |round| draws(round, 100_000, stores.rows).map(data::sku).collect();
+        let [ours, peers] = compare(stores.rounds(), dataset, &sqlite, "sku", skus)?;
+        report::row("one row by index", "ns", ours, &[peer("SQLite", peers).target(2.0)]);
+        let prices =
+            |round| draws(round, 2000, Product::PRICES as u64).map(|price| price as i64).collect();
+        let [ours, peers] = compare(stores.rounds(), dataset, &sqlite, "price", prices)?;
+        let work = format!("about {} rows by index", stores.rows / Product::PRICES as u64);
+        report::row(&work, "ns", ours, &[peer("SQLite", peers).target(2.0)]);
+        Ok(())
+    })
 }
 
 /// Finds rows by `column`, and reads the length of their titles, which the index lacks.
@@ -111,18 +84,12 @@ fn compare<V: Key + ToSql>(
     values: impl Fn(usize) -> Vec<V>,
 ) -> Result<[f64; 2]> {
     let values: Vec<_> = (0..=rounds).map(values).collect();
-    let title = dataset
-        .view()?
-        .table("products")?
-        .column::<&[u8]>("title")?;
+    let title = dataset.view()?.table("products")?.column::<&[u8]>("title")?;
     let mut ours = |round: usize| {
         let view = dataset.view()?;
         let index = view.table("products")?.index(&format!("by_{column}"))?;
         let find = |value| {
-            index
-                .get(value)?
-                .map(|row| Ok(row?.get(&title)?.len() as i64))
-                .sum::<Result<i64>>()
+            index.get(value)?.map(|row| Ok(row?.get(&title)?.len() as i64)).sum::<Result<i64>>()
         };
         values[round].iter().map(find).sum()
     };
@@ -137,10 +104,5 @@ fn compare<V: Key + ToSql>(
         }
         Ok(total)
     };
-    race(
-        Clock::Thread,
-        rounds,
-        values[0].len(),
-        [&mut ours, &mut in_sqlite],
-    )
+    race(Clock::Thread, rounds, values[0].len(), [&mut ours, &mut in_sqlite])
 }

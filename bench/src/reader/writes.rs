@@ -28,18 +28,12 @@ pub fn apply<K: Keys>(stores: &Stores<K>) -> Result<()> {
     let count = (stores.rows as usize / 10).max(100_000);
     let (lmdb, mut ours) = (stores.lmdb()?, stores.ours(false)?);
     let mut rng = Rng::with_seed(1);
-    let numbers: Vec<_> = (0..count * (stores.rounds() + 1))
-        .map(|_| rng.u64(..stores.rows))
-        .collect();
-    let encoded: Vec<_> = numbers
-        .iter()
-        .map(|&number| ours.next_update(number).as_slice().to_vec())
-        .collect();
+    let numbers: Vec<_> =
+        (0..count * (stores.rounds() + 1)).map(|_| rng.u64(..stores.rows)).collect();
+    let encoded: Vec<_> =
+        numbers.iter().map(|&number| ours.next_update(number).as_slice().to_vec()).collect();
     let entry = |(&number, change)| {
-        (
-            K::key(2 * number),
-            Lmdb::value(&Product::updated(number, stores.options.wide, change)),
-        )
+        (K::key(2 * number), Lmdb::value(&Product::updated(number, stores.options.wide, change)))
     };
     let entries: Vec<_> = numbers.iter().zip(0..).map(entry).collect();
     let mut in_ours = |round| {
@@ -58,28 +52,15 @@ pub fn apply<K: Keys>(stores: &Stores<K>) -> Result<()> {
         }
         Ok(0)
     };
-    let [ours, lmdb] = race(
-        Clock::Thread,
-        stores.rounds(),
-        count,
-        [&mut in_ours, &mut in_lmdb],
-    )?;
-    report::row(
-        "a random update",
-        "ns",
-        ours,
-        &[peer("LMDB", lmdb).target(3.0)],
-    );
+    let [ours, lmdb] = race(Clock::Thread, stores.rounds(), count, [&mut in_ours, &mut in_lmdb])?;
+    report::row("a random update", "ns", ours, &[peer("LMDB", lmdb).target(3.0)]);
     Ok(())
 }
 
 /// Prints the p99.9 of `get` in a copy with integer keys. The first get of each request also pays
 /// for its view.
 pub fn print_tail(directory: &Path, rows: u64) -> Result<()> {
-    let (dataset, keys) = (
-        Dataset::open(directory)?,
-        random_keys::<IntKey>(rows, 1_000_000, true),
-    );
+    let (dataset, keys) = (Dataset::open(directory)?, random_keys::<IntKey>(rows, 1_000_000, true));
     let price = dataset.view()?.table("products")?.column::<i64>("price")?;
     let mut times = vec![1.0; 3 * keys.len()];
     for (keys, times) in keys.chunks(REQUEST).cycle().zip(times.chunks_mut(REQUEST)) {
@@ -132,12 +113,8 @@ pub fn load<K: Keys>(stores: &Stores<K>) -> Result<()> {
         &[],
     );
     let view = ours.dataset.view()?;
-    let [verify] = race(
-        Clock::Thread,
-        1,
-        stores.rows as usize,
-        [&mut |_| Ok(view.verify().map(|()| 0)?)],
-    )?;
+    let [verify] =
+        race(Clock::Thread, 1, stores.rows as usize, [&mut |_| Ok(view.verify().map(|()| 0)?)])?;
     report::row("verifying, a row", "ns", verify, &[]);
     Ok(())
 }
@@ -156,12 +133,7 @@ pub fn size<K: Keys>(stores: &Stores<K>) -> Result<()> {
         peer("SQLite", megabytes(sqlite as u64)).target(1.0),
         peer("hashbrown", megabytes(hash_map as u64)).target(3.0),
     ];
-    report::row(
-        "size",
-        "MB",
-        megabytes(stores.ours(false)?.volume.bytes()),
-        &peers,
-    );
+    report::row("size", "MB", megabytes(stores.ours(false)?.volume.bytes()), &peers);
     Ok(())
 }
 

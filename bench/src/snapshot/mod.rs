@@ -76,21 +76,13 @@ fn size(mut stage: Stage, rows: u32) -> Result<()> {
     for table in stage.pull()?.tables() {
         let protobuf = peer("protobuf + zstd", peers::protobuf_bytes(table)? as f64 / MB);
         let ours = stage.first_snapshot_bytes(table.position())? as f64 / MB;
-        report::row(
-            &table.name().to_string(),
-            "MB",
-            ours,
-            &[protobuf.target(1.5)],
-        );
+        report::row(&table.name().to_string(), "MB", ours, &[protobuf.target(1.5)]);
     }
     Ok(())
 }
 
 fn sets(mut stage: Stage, rows: u32) -> Result<()> {
-    report::heading(&format!(
-        "{rows} shuffled copies of {} id sets",
-        tables::SETS
-    ));
+    report::heading(&format!("{rows} shuffled copies of {} id sets", tables::SETS));
     stage.sql(&tables::coverage(rows))?;
     stage.capture("[{name: coverage, sortArrays: [polygon_ids]}]")?;
     stage.snapshot(&["--full"])?;
@@ -126,32 +118,19 @@ fn speed(mut stage: Stage, rows: u32, rounds: u8) -> Result<()> {
     let subscriber = peer("a subscriber's first copy", subscriber).target(2.0);
     report::row("full", "ms", full, &[subscriber]);
     let full = peer("full", full).target(10.0);
-    report::row(
-        "incremental, 1% of the key range",
-        "ms",
-        incremental,
-        &[full],
-    );
+    report::row("incremental, 1% of the key range", "ms", incremental, &[full]);
     Ok(())
 }
 
 fn memory(mut stage: Stage, gigabytes: u32) -> Result<()> {
     stage.sql(&tables::documents(gigabytes))?;
     let stored = stage.table_bytes("documents")? / 1e9;
-    ensure!(
-        stored >= gigabytes.into(),
-        "the table has only {stored:.1} GB"
-    );
+    ensure!(stored >= gigabytes.into(), "the table has only {stored:.1} GB");
     report::heading(&format!("A full snapshot of {stored:.1} GB and an index"));
     stage.capture("[{name: documents, indexes: [{name: by_owner, columns: [owner_id]}]}]")?;
     let usage = stage.snapshot(&["--full"])?;
     let limit = peer("limit", 512.0).target(1.0);
-    report::row(
-        "peak resident memory",
-        "MiB",
-        usage.peak_bytes / MIB,
-        &[limit],
-    );
+    report::row("peak resident memory", "MiB", usage.peak_bytes / MIB, &[limit]);
     report::row("time", "s", usage.seconds, &[]);
     Ok(())
 }
@@ -167,35 +146,20 @@ fn pods(mut stage: Stage) -> Result<()> {
     stage.capture("[{name: products}]")?;
     stage.snapshot(&["--full"])?;
     let counts = || -> Result<Vec<f64>> {
-        Ok(stage
-            .sql(COUNTS)?
-            .trim()
-            .split('|')
-            .map(str::parse)
-            .collect::<Result<_, _>>()?)
+        Ok(stage.sql(COUNTS)?.trim().split('|').map(str::parse).collect::<Result<_, _>>()?)
     };
     let work = |pods| -> Result<Vec<f64>> {
         let (before, started) = (counts()?, Instant::now());
         let _pods = stage.start_pods(pods);
         stage.sql("UPDATE products SET stock = stock + 1 WHERE id = 1")?;
-        ensure!(
-            started.elapsed() < WINDOW,
-            "the pods took too long to start"
-        );
+        ensure!(started.elapsed() < WINDOW, "the pods took too long to start");
         sleep(WINDOW.saturating_sub(started.elapsed()));
-        Ok(counts()?
-            .iter()
-            .zip(before)
-            .map(|(after, before)| after - before)
-            .collect())
+        Ok(counts()?.iter().zip(before).map(|(after, before)| after - before).collect())
     };
     // The relay repeats its checks more often at first.
     sleep(WINDOW * 2);
     let (one, hundred) = (work(1)?, work(100)?);
-    for (at, what) in ["sessions", "transactions", "rows read"]
-        .into_iter()
-        .enumerate()
-    {
+    for (at, what) in ["sessions", "transactions", "rows read"].into_iter().enumerate() {
         report::row(what, "", hundred[at], &[peer("one pod", one[at])]);
     }
     Ok(())

@@ -43,9 +43,8 @@ pub fn first_copy_seconds(stage: &Stage, rows: u32) -> Result<f64> {
     stage.sql("CREATE PUBLICATION peer FOR TABLE products")?;
     subscriber.try_psql(tables::PRODUCTS)?;
     let source = stage.database_url();
-    subscriber.try_psql(&format!(
-        "CREATE SUBSCRIPTION peer CONNECTION '{source}' PUBLICATION peer"
-    ))?;
+    subscriber
+        .try_psql(&format!("CREATE SUBSCRIPTION peer CONNECTION '{source}' PUBLICATION peer"))?;
     let seconds = subscriber.try_psql(
         "CREATE FUNCTION leaves(states \"char\"[]) RETURNS timestamptz LANGUAGE plpgsql AS $$ BEGIN
              WHILE (SELECT srsubstate = ANY (states) FROM pg_subscription_rel) LOOP
@@ -57,10 +56,7 @@ pub fn first_copy_seconds(stage: &Stage, rows: u32) -> Result<f64> {
          SELECT extract(epoch FROM leaves('{i,d}') - started) FROM leaves('{i}') started",
     )?;
     let copied = subscriber.try_psql("SELECT count(*) FROM products")?;
-    ensure!(
-        copied == rows.to_string(),
-        "the subscriber has {copied} rows"
-    );
+    ensure!(copied == rows.to_string(), "the subscriber has {copied} rows");
     subscriber.try_psql("DROP SUBSCRIPTION peer")?;
     stage.sql("DROP PUBLICATION peer")?;
     Ok(seconds.parse()?)

@@ -13,19 +13,13 @@ use tempfile::TempDir;
 
 const DEADLINE: Duration = Duration::from_mins(10);
 /// The unit of `ru_maxrss`.
-const RSS_BYTES: f64 = if cfg!(target_os = "macos") {
-    1.0
-} else {
-    1024.0
-};
+const RSS_BYTES: f64 = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
 
 /// Builds the program beside this one.
 pub fn build_program() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--release", "--bin", "tablecast"]);
-    let built = cargo
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-        .status()?;
+    let built = cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).status()?;
     ensure!(built.success(), "cannot build the tablecast program");
     Ok(env::current_exe()?.with_file_name("tablecast"))
 }
@@ -65,18 +59,14 @@ impl Stage {
 
     /// Without its indexes.
     pub fn table_bytes(&self, table: &str) -> Result<f64> {
-        Ok(self
-            .sql(&format!("SELECT pg_table_size('{table}')"))?
-            .parse()?)
+        Ok(self.sql(&format!("SELECT pg_table_size('{table}')"))?.parse()?)
     }
 
     fn command(&self, role: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().env("TMPDIR", self.directory.path());
         command.env("TABLECAST_DATABASE_URL", self.database.url());
-        command
-            .current_dir(&self.directory)
-            .args([role, "-f", "dataset.yaml"]);
+        command.current_dir(&self.directory).args([role, "-f", "dataset.yaml"]);
         command
     }
 
@@ -103,25 +93,16 @@ impl Stage {
         self.sql(sql)?;
         let end = self.sql("SELECT pg_logical_emit_message(true, 'tablecast', '')")?;
         let is_stored = format!("SELECT confirmed_flush_lsn >= '{end}' FROM pg_replication_slots");
-        wait_until("a segment", DEADLINE, || {
-            self.database.psql(&is_stored) == "t"
-        });
+        wait_until("a segment", DEADLINE, || self.database.psql(&is_stored) == "t");
         Ok(())
     }
 
     /// Fails unless a snapshot is written.
     pub fn snapshot(&self, arguments: &[&str]) -> Result<Usage> {
         let started = Instant::now();
-        let mut job = self
-            .command("snapshot")
-            .args(arguments)
-            .stderr(Stdio::piped())
-            .spawn()?;
+        let mut job = self.command("snapshot").args(arguments).stderr(Stdio::piped()).spawn()?;
         let mut log = String::new();
-        job.stderr
-            .take()
-            .context("no pipe")?
-            .read_to_string(&mut log)?;
+        job.stderr.take().context("no pipe")?.read_to_string(&mut log)?;
         // SAFETY: `rusage` is plain integers, and the child is ours and has not been waited for.
         let (waited, usage) = unsafe {
             let mut usage: libc::rusage = mem::zeroed();
@@ -141,14 +122,11 @@ impl Stage {
         let start = |pod| {
             Process::spawn(
                 "sidecar",
-                self.command("sidecar")
-                    .args([&relay, &format!("--dir={count}-{pod}")]),
+                self.command("sidecar").args([&relay, &format!("--dir={count}-{pod}")]),
             )
         };
         let pods: Vec<_> = (0..count).map(start).collect();
-        wait_until("the pods", DEADLINE, || {
-            pods.iter().all(|pod| pod.log().contains("serving"))
-        });
+        wait_until("the pods", DEADLINE, || pods.iter().all(|pod| pod.log().contains("serving")));
         pods
     }
 
@@ -160,18 +138,12 @@ impl Stage {
     /// The size of one map's files in the only snapshot.
     pub fn first_snapshot_bytes(&self, map: usize) -> Result<u64> {
         let only = |directory: PathBuf| -> Result<PathBuf> {
-            Ok(fs::read_dir(directory)?
-                .next()
-                .context("no snapshot")??
-                .path())
+            Ok(fs::read_dir(directory)?.next().context("no snapshot")??.path())
         };
         let epoch = only(self.directory.path().join("bucket/epochs"))?;
         let manifest = fs::read(only(epoch.join("manifests"))?)?;
         let manifest: serde_json::Value = serde_json::from_slice(&manifest)?;
         let shards = manifest["maps"][map].as_array().context("no such map")?;
-        (shards
-            .iter()
-            .map(|shard| shard["bytes"].as_u64().context("no size")))
-        .sum()
+        (shards.iter().map(|shard| shard["bytes"].as_u64().context("no size"))).sum()
     }
 }

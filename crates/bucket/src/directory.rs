@@ -27,10 +27,8 @@ impl Directory {
     }
 
     pub async fn put(&self, key: &str, body: Bytes) -> Outcome<()> {
-        self.at(key, move |root, path| {
-            write_atomically(root, path, |file| file.write_all(&body))
-        })
-        .await
+        self.at(key, move |root, path| write_atomically(root, path, |file| file.write_all(&body)))
+            .await
     }
 
     pub async fn put_file(&self, key: &str, source: &Path) -> Outcome<()> {
@@ -43,11 +41,7 @@ impl Directory {
     }
 
     pub async fn get(&self, key: &str) -> Outcome<Option<Bytes>> {
-        self.at(
-            key,
-            |_, path| Ok(if_found(fs::read(path))?.map(Bytes::from)),
-        )
-        .await
+        self.at(key, |_, path| Ok(if_found(fs::read(path))?.map(Bytes::from))).await
     }
 
     pub async fn stream(&self, key: &str) -> Outcome<Option<Reader>> {
@@ -109,8 +103,7 @@ impl Directory {
     ) -> Outcome<T> {
         let (root, path) = (self.root.clone(), self.root.join(key));
         let done = tokio::task::spawn_blocking(move || work(&root, &path)).await;
-        done.unwrap_or_else(|error| Err(error.into()))
-            .map_err(explain)
+        done.unwrap_or_else(|error| Err(error.into())).map_err(explain)
     }
 }
 
@@ -121,10 +114,9 @@ fn explain(error: io::Error) -> Problem {
             ErrorKind::Access,
             "give this user access to the directory, or set bucket.url to another",
         ),
-        NotADirectory | AlreadyExists => (
-            ErrorKind::Configuration,
-            "a file is in the way, so set bucket.url to a directory",
-        ),
+        NotADirectory | AlreadyExists => {
+            (ErrorKind::Configuration, "a file is in the way, so set bucket.url to a directory")
+        }
         _ => (ErrorKind::Unavailable, "check the disk and its free space"),
     };
     Problem::new(kind, format!("{error}; {remedy}"))
@@ -147,14 +139,10 @@ fn write_atomically(
     let create = || {
         fs::create_dir_all(parent)?;
         // Unlike tempfile's own files, these follow the umask, so that other users can read them.
-        tempfile::Builder::new()
-            .prefix(UNFINISHED)
-            .make_in(parent, |path| File::create_new(path))
+        tempfile::Builder::new().prefix(UNFINISHED).make_in(parent, |path| File::create_new(path))
     };
     // A delete may remove the directory for as long as it is empty.
-    let mut file = (0..100)
-        .find_map(|_| if_found(create()).transpose())
-        .unwrap_or_else(create)?;
+    let mut file = (0..100).find_map(|_| if_found(create()).transpose()).unwrap_or_else(create)?;
     fill(file.as_file_mut())?;
     file.as_file().sync_all()?;
     file.persist(path)?;

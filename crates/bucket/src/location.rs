@@ -100,10 +100,7 @@ fn s3_address(rest: &str) -> Outcome<Address> {
             "bad prefix; in bucket.url leave out `?`, `//`, control characters and the parts `.` and `..`",
         ));
     }
-    Ok(Address::S3 {
-        bucket: bucket.to_owned(),
-        prefix: as_directory(prefix),
-    })
+    Ok(Address::S3 { bucket: bucket.to_owned(), prefix: as_directory(prefix) })
 }
 
 fn directory_address(url: &str) -> Outcome<Address> {

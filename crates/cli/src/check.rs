@@ -31,17 +31,9 @@ impl Check {
         if let Some(source) = &source {
             check_database(&dataset, source, &owner.names(&dataset), &mut report).await;
         }
-        let bucket = async {
-            History::open(&dataset.spec.bucket)
-                .await?
-                .check_owner(&owner)
-                .await
-        };
+        let bucket = async { History::open(&dataset.spec.bucket).await?.check_owner(&owner).await };
         match bucket.await {
-            Ok(_) => println!(
-                "ok       the bucket {} can be read",
-                dataset.spec.bucket.url
-            ),
+            Ok(_) => println!("ok       the bucket {} can be read", dataset.spec.bucket.url),
             Err(error) => report.problem(error.reason(), &error.to_string(), None),
         }
         Ok(ExitCode::from(u8::from(report.has_problems)))
@@ -59,24 +51,16 @@ async fn check_database(
         return;
     };
     if capture == Capture::Logical
-        && report
-            .database(Connection::open_for_replication(source).await)
-            .is_some()
+        && report.database(Connection::open_for_replication(source).await).is_some()
     {
-        println!(
-            "ok       {} takes SQL and replication connections",
-            source.address()
-        );
+        println!("ok       {} takes SQL and replication connections", source.address());
     }
     let Some(inspection) = report.database(inspect(&mut db, &dataset.spec, names).await) else {
         return;
     };
     for table in inspection.plan.schema().tables {
-        let key: Vec<_> = table
-            .key
-            .iter()
-            .map(|&column| table.columns[column].name.as_str())
-            .collect();
+        let key: Vec<_> =
+            table.key.iter().map(|&column| table.columns[column].name.as_str()).collect();
         println!(
             "ok       {}: {} columns, key ({})",
             table.name,
@@ -84,12 +68,7 @@ async fn check_database(
             key.join(", ")
         );
     }
-    for Refusal {
-        reason,
-        message,
-        fix,
-    } in &inspection.warnings
-    {
+    for Refusal { reason, message, fix } in &inspection.warnings {
         print_finding("warning", reason, message, fix.as_deref());
     }
 }
@@ -99,12 +78,7 @@ impl Report {
         match &outcome {
             Ok(_) => {}
             Err(Error::Refused(refusals)) => {
-                for Refusal {
-                    reason,
-                    message,
-                    fix,
-                } in refusals
-                {
+                for Refusal { reason, message, fix } in refusals {
                     self.problem(reason, message, fix.as_deref());
                 }
             }

@@ -17,9 +17,7 @@ impl DatasetFile {
         if let Some(path) = &self.file {
             return ReplicatedDataset::read(path);
         }
-        let text = env::var(DATASET)
-            .ok()
-            .context("name the dataset's file with -f")?;
+        let text = env::var(DATASET).ok().context("name the dataset's file with -f")?;
         ReplicatedDataset::parse(&text)
             .with_context(|| format!("cannot read the dataset in {DATASET}"))
     }

@@ -116,10 +116,7 @@ impl Diff {
             restore(&history, Some(version), &directory).await?;
             Ok(Dataset::open(directory)?.view()?)
         };
-        let (old, new) = (
-            view_at(self.old, "old").await?,
-            view_at(self.new, "new").await?,
-        );
+        let (old, new) = (view_at(self.old, "old").await?, view_at(self.new, "new").await?);
         // The views keep their files mapped, and nothing is left if a pager is interrupted.
         drop(scratch);
         output::print_changes(&old, &new)

@@ -78,14 +78,14 @@ fn summarize(table: Table<'_>) -> Result<TableSummary> {
         let name = |&position: &usize| schema.columns[position].name.clone();
         positions.iter().map(name).collect()
     };
-    let columns = schema.columns.iter().map(|column| ColumnSummary {
-        name: column.name.clone(),
-        r#type: column.ty.to_string(),
-    });
-    let indexes = schema.indexes.iter().map(|index| IndexSummary {
-        name: index.name.clone(),
-        columns: names(&index.columns),
-    });
+    let columns = schema
+        .columns
+        .iter()
+        .map(|column| ColumnSummary { name: column.name.clone(), r#type: column.ty.to_string() });
+    let indexes = schema
+        .indexes
+        .iter()
+        .map(|index| IndexSummary { name: index.name.clone(), columns: names(&index.columns) });
     Ok(TableSummary {
         name: schema.name.to_string(),
         rows: table.row_count()?,

@@ -17,22 +17,13 @@ pub struct Rebuild {
 impl Rebuild {
     pub async fn run(self) -> Result<()> {
         let (dataset, source) = (self.dataset.read()?, Source::from_env()?);
-        let (history, owner) = (
-            History::open(&dataset.spec.bucket).await?,
-            Owner::of(&dataset, Some(&source)),
-        );
+        let (history, owner) =
+            (History::open(&dataset.spec.bucket).await?, Owner::of(&dataset, Some(&source)));
         history.check_owner(&owner).await?;
-        let epoch = *history
-            .epochs()
-            .await?
-            .first()
-            .context("the bucket holds nothing to rebuild")?;
+        let epoch =
+            *history.epochs().await?.first().context("the bucket holds nothing to rebuild")?;
         history
-            .add_note(
-                epoch,
-                Note::Rebuild,
-                &Problem::new("Requested", "a rebuild was asked for"),
-            )
+            .add_note(epoch, Note::Rebuild, &Problem::new("Requested", "a rebuild was asked for"))
             .await?;
         if dataset.spec.source.capture == tablecast_spec::Capture::Logical {
             tablecast_postgres::nudge(&source, &owner.names(&dataset)).await?;

@@ -35,11 +35,7 @@ pub struct Relay {
 impl Relay {
     pub async fn run(self) -> Result<()> {
         let relay = tablecast_relay::Relay::new(self.dataset.read()?);
-        let first_failure = if self.keep_trying {
-            FirstFailure::Retry
-        } else {
-            FirstFailure::Exit
-        };
+        let first_failure = if self.keep_trying { FirstFailure::Retry } else { FirstFailure::Exit };
         tokio::select! {
             () = stop_requested()? => Ok(()),
             ended = relay.run(self.serve.bind()?, first_failure) => ended,
@@ -60,11 +56,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub async fn run(self) -> Result<()> {
         let dataset = self.dataset.read()?;
-        let kind = if self.full {
-            SnapshotKind::Full
-        } else {
-            SnapshotKind::Incremental
-        };
+        let kind = if self.full { SnapshotKind::Full } else { SnapshotKind::Incremental };
         tokio::select! {
             () = stop_requested()? => bail!("stopped before the snapshot was complete"),
             outcome = tablecast_snapshot::take(&dataset, kind) => outcome.map(drop),

@@ -15,15 +15,9 @@ const DEFAULT_LOG_FILTER: &str = "warn,aws_config=error,aws_smithy_runtime=error
 
 /// Runs a command with logging, TLS and an async runtime.
 pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let filter = EnvFilter::new(
-        env::var(LOG_FILTER)
-            .as_deref()
-            .unwrap_or(DEFAULT_LOG_FILTER),
-    );
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(stderr)
-        .with_target(false);
+    let filter = EnvFilter::new(env::var(LOG_FILTER).as_deref().unwrap_or(DEFAULT_LOG_FILTER));
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
     match env::var(tablecast_spec::env::LOG_FORMAT).as_deref() {
         Ok("json") => logs.json().flatten_event(true).init(),
         _ => logs.with_ansi(stderr().is_terminal()).init(),
@@ -38,10 +32,8 @@ pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Ends at SIGTERM or Ctrl-C. As a container's first process we must catch them to end at all.
 pub fn stop_requested() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -61,11 +61,9 @@ async fn take_due_snapshots(dataset: &ReplicatedDataset, relay: &Relay) -> Infal
     loop {
         sleep(STATUS_POLL).await;
         let before = relay.status();
-        let Some(kind) = before.due_snapshot(
-            cadence.interval.0,
-            cadence.full_interval.0,
-            Timestamp::now(),
-        ) else {
+        let Some(kind) =
+            before.due_snapshot(cadence.interval.0, cadence.full_interval.0, Timestamp::now())
+        else {
             continue;
         };
         let has_news = async || {

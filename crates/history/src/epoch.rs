@@ -77,10 +77,7 @@ impl EpochRecord {
     pub fn next_epoch(newest: Option<Epoch>) -> Epoch {
         let clock = u32::try_from(jiff::Timestamp::now().as_second()).unwrap_or_default();
         let above = newest.map_or(0, |newest| newest.number.saturating_add(1));
-        Epoch {
-            number: clock.max(above),
-            nonce: fastrand::u32(..),
-        }
+        Epoch { number: clock.max(above), nonce: fastrand::u32(..) }
     }
 }
 
@@ -88,25 +85,18 @@ impl History {
     /// The epochs, newest first.
     pub async fn epochs(&self) -> Result<Vec<Epoch>> {
         let names = self.bucket.list_directories("epochs/").await?;
-        Ok(names
-            .iter()
-            .rev()
-            .filter_map(|name| name.parse().ok())
-            .collect())
+        Ok(names.iter().rev().filter_map(|name| name.parse().ok()).collect())
     }
 
     /// Stores a new epoch's record.
     pub async fn open_epoch(&self, record: &EpochRecord) -> Result<()> {
-        self.put_json(&key(record.epoch, "epoch.json"), record)
-            .await
+        self.put_json(&key(record.epoch, "epoch.json"), record).await
     }
 
     /// An epoch's record.
     pub async fn epoch(&self, epoch: Epoch) -> Result<EpochRecord> {
         let key = key(epoch, "epoch.json");
-        self.get_json(&key)
-            .await?
-            .ok_or_else(|| crate::Error::damaged(&key, "it is gone"))
+        self.get_json(&key).await?.ok_or_else(|| crate::Error::damaged(&key, "it is gone"))
     }
 
     /// Says something of an epoch, and why.

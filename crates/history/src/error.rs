@@ -39,10 +39,7 @@ pub enum Error {
 impl Error {
     /// Says that an object cannot be used.
     pub fn damaged(key: &str, cause: impl Display) -> Self {
-        Self::Damaged {
-            key: key.into(),
-            cause: cause.to_string(),
-        }
+        Self::Damaged { key: key.into(), cause: cause.to_string() }
     }
 
     /// A constant that names the kind of failure, fit for a condition's reason.

@@ -49,9 +49,7 @@ impl History {
             allow_http: spec.allow_http,
             ca_file: std::env::var_os(tablecast_spec::env::BUCKET_CA_FILE).map(Into::into),
         };
-        Ok(Self {
-            bucket: Bucket::open(location).await?,
-        })
+        Ok(Self { bucket: Bucket::open(location).await? })
     }
 
     async fn put_json(&self, key: &str, value: &impl Serialize) -> Result<()> {
@@ -67,19 +65,13 @@ impl History {
 
     /// Reads an object whose name ends with the hash of its content, before the extension.
     async fn get_hashed(&self, key: &str) -> Result<Bytes> {
-        let bytes = self
-            .bucket
-            .get(key)
-            .await?
-            .ok_or_else(|| Error::damaged(key, "it is gone"))?;
+        let bytes = self.bucket.get(key).await?.ok_or_else(|| Error::damaged(key, "it is gone"))?;
         verify_hash(key, xxh3_128(&bytes)).map(|()| bytes)
     }
 }
 
 fn to_json(value: &impl Serialize) -> Bytes {
-    serde_json::to_vec(value)
-        .expect("records have only text keys")
-        .into()
+    serde_json::to_vec(value).expect("records have only text keys").into()
 }
 
 fn verify_hash(key: &str, hash: u128) -> Result<()> {

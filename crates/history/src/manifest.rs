@@ -73,18 +73,13 @@ impl Manifest {
         let stored: Stored<serde_json::Value> =
             serde_json::from_slice(bytes).map_err(|e| e.to_string())?;
         if stored.format != FORMAT {
-            return Err(format!(
-                "it has format {}, and this build reads {FORMAT}",
-                stored.format
-            ));
+            return Err(format!("it has format {}, and this build reads {FORMAT}", stored.format));
         }
         let manifest = Self::deserialize(stored.manifest).map_err(|error| error.to_string())?;
         manifest.schema.validate()?;
         let matches = manifest.digests.len() == manifest.schema.tables.len()
             && manifest.maps.len() == manifest.schema.maps().len();
-        matches
-            .then_some(manifest)
-            .ok_or("its digests or maps do not match its schema".into())
+        matches.then_some(manifest).ok_or("its digests or maps do not match its schema".into())
     }
 
     /// The shards of all maps.
@@ -126,10 +121,7 @@ impl ManifestName {
             .into_iter()
             .find(|&k| kind_name(k) == kind)?;
         Some(Self {
-            version: Version {
-                epoch,
-                position: u64::from_str_radix(position, 16).ok()?,
-            },
+            version: Version { epoch, position: u64::from_str_radix(position, 16).ok()? },
             kind,
             finished: Timestamp::from_millisecond(finished.parse().ok()?).ok()?,
             key,
@@ -140,10 +132,7 @@ impl ManifestName {
 impl History {
     /// An epoch's snapshots, newest first.
     pub async fn manifests(&self, epoch: Epoch) -> Result<Vec<ManifestName>> {
-        let objects = self
-            .bucket
-            .list(&epoch::key(epoch, "manifests/"), None)
-            .await?;
+        let objects = self.bucket.list(&epoch::key(epoch, "manifests/"), None).await?;
         Ok(objects
             .into_iter()
             .rev()
@@ -170,16 +159,11 @@ impl History {
 
     /// Stores a manifest, which makes its snapshot usable.
     pub async fn put_manifest(&self, manifest: &Manifest) -> Result<()> {
-        let bytes = to_json(&Stored {
-            format: FORMAT,
-            manifest,
-        });
+        let bytes = to_json(&Stored { format: FORMAT, manifest });
         let (Version { epoch, position }, kind) = (manifest.version, kind_name(manifest.kind));
         let finished = manifest.finished.as_millisecond();
-        let name = format!(
-            "manifests/{position:016x}-{finished}-{kind}-{:032x}.json",
-            xxh3_128(&bytes)
-        );
+        let name =
+            format!("manifests/{position:016x}-{finished}-{kind}-{:032x}.json", xxh3_128(&bytes));
         Ok(self.bucket.put(&epoch::key(epoch, &name), bytes).await?)
     }
 

@@ -22,14 +22,8 @@ impl Owner {
     /// The operator's name for the dataset, with its cluster and namespace, or else its own.
     pub fn of(dataset: &ReplicatedDataset, source: Option<&Source>) -> Self {
         match env::var(tablecast_spec::env::OWNER) {
-            Ok(name) => Self {
-                name,
-                database: None,
-            },
-            Err(_) => Self {
-                name: dataset.name().into(),
-                database: source.map(Source::address),
-            },
+            Ok(name) => Self { name, database: None },
+            Err(_) => Self { name: dataset.name().into(), database: source.map(Source::address) },
         }
     }
 
@@ -46,9 +40,7 @@ impl Owner {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the dataset {}", self.name)?;
-        self.database
-            .iter()
-            .try_for_each(|database| write!(f, " of {database}"))
+        self.database.iter().try_for_each(|database| write!(f, " of {database}"))
     }
 }
 
@@ -56,10 +48,9 @@ impl History {
     /// Fails if the prefix is someone else's, and tells whether it is already `owner`'s.
     pub async fn check_owner(&self, owner: &Owner) -> Result<bool> {
         match self.get_json::<Owner>(KEY).await? {
-            Some(other) if !owner.may_be(&other) => Err(Error::Taken {
-                url: self.bucket.url().into(),
-                owner: other.to_string(),
-            }),
+            Some(other) if !owner.may_be(&other) => {
+                Err(Error::Taken { url: self.bucket.url().into(), owner: other.to_string() })
+            }
             found => Ok(found.is_some()),
         }
     }

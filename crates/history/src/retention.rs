@@ -80,10 +80,7 @@ impl History {
         }
         let (ripe, fresh): (Vec<_>, _) =
             (unneeded.into_iter()).partition(|key| trash.keys.contains(key));
-        let trash = Trash {
-            since: now.max(Timestamp::now()),
-            keys: HashSet::from_iter(fresh),
-        };
+        let trash = Trash { since: now.max(Timestamp::now()), keys: HashSet::from_iter(fresh) };
         self.delete_all(&ripe).await?;
         self.put_json(TRASH, &trash).await?;
         Ok(expired.len() + ripe.len())
@@ -155,9 +152,7 @@ impl History {
         let prefix = epoch::key(stock.epoch, "");
         let objects = self.bucket.list(&prefix, None).await?;
         let used = self.used_shards(&stock.manifests).await?;
-        let segments = objects
-            .iter()
-            .filter_map(|found| Segment::parse(&found.key));
+        let segments = objects.iter().filter_map(|found| Segment::parse(&found.key));
         let end = segments.map(|segment| segment.through).max().unwrap_or(0);
         let needed_from = match stock.manifests.last() {
             // The relay resumes from the last segment.

@@ -67,10 +67,7 @@ impl Segment {
 
     /// Where it ends.
     pub fn end(&self) -> Captured {
-        Captured {
-            through: self.through,
-            last_commit: self.last_commit,
-        }
+        Captured { through: self.through, last_commit: self.last_commit }
     }
 
     /// The record that says where it ends.
@@ -93,14 +90,8 @@ impl Segment {
     }
 
     fn key(&self, epoch: Epoch) -> String {
-        let Self {
-            after,
-            through,
-            as_of,
-            last_commit: Commit { position, time },
-            timeline,
-            hash,
-        } = self;
+        let Self { after, through, as_of, last_commit: Commit { position, time }, timeline, hash } =
+            self;
         let name = format!(
             "{through:016x}-{as_of:x}-{after:x}-{position:x}-{time:x}-{timeline:x}-{hash:032x}"
         );
@@ -109,18 +100,14 @@ impl Segment {
 
     pub(crate) fn parse(key: &str) -> Option<Self> {
         let fields = key.rsplit('/').next()?.strip_suffix(".zst")?.split('-');
-        let fields: Vec<_> = fields
-            .map(|hex| u128::from_str_radix(hex, 16).ok())
-            .collect::<Option<_>>()?;
+        let fields: Vec<_> =
+            fields.map(|hex| u128::from_str_radix(hex, 16).ok()).collect::<Option<_>>()?;
         let [through, as_of, after, position, time, timeline, hash] = fields.try_into().ok()?;
         Some(Self {
             after: after as u64,
             through: through as u64,
             as_of: as_of as i64,
-            last_commit: Commit {
-                position: position as u64,
-                time: time as i64,
-            },
+            last_commit: Commit { position: position as u64, time: time as i64 },
             timeline: timeline as u32,
             hash,
         })
@@ -171,8 +158,7 @@ impl SegmentWriter {
         }
         if let Some(file) = &self.overflow {
             // At an offset, so that a write that failed half-way can be repeated.
-            file.as_file()
-                .write_all_at(&self.frames, self.overflow_bytes)?;
+            file.as_file().write_all_at(&self.frames, self.overflow_bytes)?;
             self.overflow_bytes += std::mem::take(&mut self.frames).len() as u64;
         }
         Ok(())
@@ -201,10 +187,7 @@ impl SegmentReader {
         self.hash.update(&frame);
         let mut records = Vec::new();
         let decoder = zstd::Decoder::with_buffer(&frame[..]).map_err(damaged)?;
-        decoder
-            .take(MAX_FRAME_BYTES as u64)
-            .read_to_end(&mut records)
-            .map_err(damaged)?;
+        decoder.take(MAX_FRAME_BYTES as u64).read_to_end(&mut records).map_err(damaged)?;
         Ok(Some(records))
     }
 }
@@ -238,10 +221,7 @@ impl History {
     pub async fn chain(&self, epoch: Epoch, position: u64) -> Result<Vec<Segment>> {
         let mut chain: Vec<Segment> = Vec::new();
         for segment in self.segments(epoch, position).await?.into_iter().rev() {
-            if chain
-                .last()
-                .is_none_or(|next| next.after == segment.through)
-            {
+            if chain.last().is_none_or(|next| next.after == segment.through) {
                 chain.push(segment);
             }
         }
@@ -261,11 +241,7 @@ impl History {
         writer: &mut SegmentWriter,
     ) -> Result<Durable> {
         writer.compress().map_err(Error::Transfer)?;
-        let key = Segment {
-            hash: writer.hash.digest128(),
-            ..segment
-        }
-        .key(epoch);
+        let key = Segment { hash: writer.hash.digest128(), ..segment }.key(epoch);
         match &writer.overflow {
             Some(file) => self.bucket.put_file(&key, file.path()).await?,
             None => self.bucket.put(&key, writer.frames.clone().into()).await?,
@@ -276,15 +252,8 @@ impl History {
     /// Opens a segment that was listed.
     pub async fn read_segment(&self, epoch: Epoch, segment: &Segment) -> Result<SegmentReader> {
         let key = segment.key(epoch);
-        let bytes = self
-            .bucket
-            .stream(&key)
-            .await?
-            .ok_or_else(|| Error::damaged(&key, "it is gone"))?;
-        Ok(SegmentReader {
-            key,
-            frames: delta::frames(bytes).boxed(),
-            hash: Box::default(),
-        })
+        let bytes =
+            self.bucket.stream(&key).await?.ok_or_else(|| Error::damaged(&key, "it is gone"))?;
+        Ok(SegmentReader { key, frames: delta::frames(bytes).boxed(), hash: Box::default() })
     }
 }

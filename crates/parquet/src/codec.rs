@@ -28,9 +28,7 @@ impl Codec {
             name: names.unique(&table.columns[column].name),
             ty: table.columns[column].ty,
         });
-        Self {
-            columns: columns.collect(),
-        }
+        Self { columns: columns.collect() }
     }
 
     /// Writes a shard, with the encoding that suits each column's values.

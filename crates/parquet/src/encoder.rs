@@ -66,10 +66,7 @@ impl MapEncoder {
 
     /// Sets the fence of the first shard, for rows that come after other shards.
     pub fn starting_at(self, first_fence: Vec<u8>) -> Self {
-        Self {
-            first_fence,
-            ..self
-        }
+        Self { first_fence, ..self }
     }
 
     /// Adds a row of the map, and now and then returns the next shard.
@@ -106,11 +103,7 @@ impl MapEncoder {
         let Some(before) = self.last_key.replace(last) else {
             return mem::take(&mut self.first_fence);
         };
-        let shared = before
-            .iter()
-            .zip(&first)
-            .take_while(|(a, b)| a == b)
-            .count();
+        let shared = before.iter().zip(&first).take_while(|(a, b)| a == b).count();
         first.truncate(shared + 1);
         first
     }
@@ -134,9 +127,7 @@ impl MapEncoder {
 }
 
 fn join<T>(thread: JoinHandle<T>) -> T {
-    thread
-        .join()
-        .unwrap_or_else(|panic| panic::resume_unwind(panic))
+    thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 /// The volume narrows integers to their range, and adds offsets, null bits and a hash index.
@@ -198,8 +189,7 @@ impl TableEncoder {
             self.key.clear();
             self.row.clear();
             map.write_key(cells, &mut self.key);
-            map.project(cells)
-                .for_each(|cell| row::push(&mut self.row, cell));
+            map.project(cells).for_each(|cell| row::push(&mut self.row, cell));
             sorter.push(&self.key, &self.row)?;
             if is_table {
                 self.digest += Digest::of_encoded(&self.row);

@@ -31,12 +31,7 @@ pub(crate) fn field(name: &str, ty: ColumnType, id: Option<i32>) -> Result<TypeP
     }
     let list = Type::group_type_builder("list")
         .with_repetition(Repetition::REPEATED)
-        .with_fields(vec![primitive(
-            "element",
-            ty.kind,
-            Repetition::REQUIRED,
-            None,
-        )?]);
+        .with_fields(vec![primitive("element", ty.kind, Repetition::REQUIRED, None)?]);
     let field = Type::group_type_builder(name)
         .with_repetition(Repetition::OPTIONAL)
         .with_logical_type(Some(LogicalType::List))
@@ -74,9 +69,7 @@ fn primitive(name: &str, kind: Kind, repetition: Repetition, id: Option<i32>) ->
         .with_logical_type(logical)
         .with_id(id);
     if let Decimal { precision, scale } | WideDecimal { precision, scale } = kind {
-        builder = builder
-            .with_precision(precision.into())
-            .with_scale(scale.into());
+        builder = builder.with_precision(precision.into()).with_scale(scale.into());
     }
     if physical == FIXED_LEN_BYTE_ARRAY {
         builder = builder.with_length(16);

@@ -92,9 +92,7 @@ impl Relation {
 impl Column {
     pub fn column_type(&self, server: &Server) -> ColumnType {
         if self.is_citext {
-            return ColumnType::scalar(Kind::Citext {
-                ascii_only: server.folds_ascii_only,
-            });
+            return ColumnType::scalar(Kind::Citext { ascii_only: server.folds_ascii_only });
         }
         ColumnType::of(self.base_oid, self.base_typmod)
     }
@@ -168,11 +166,7 @@ pub(crate) async fn alterable_types(
             ) part(oid)
         )
         SELECT oid FROM used JOIN pg_type USING (oid) WHERE typtype IN ('e', 'c') ORDER BY oid";
-    db.query(SQL, &[&sql::oid_array(types)])
-        .await?
-        .iter()
-        .map(|row| row.get(0))
-        .collect()
+    db.query(SQL, &[&sql::oid_array(types)]).await?.iter().map(|row| row.get(0)).collect()
 }
 
 /// The server's settings, and the role's rights on it.

@@ -18,10 +18,8 @@ pub(crate) fn version(server: &Server) -> Result<(), Refusal> {
     if server.version >= OLDEST_VERSION {
         return Ok(());
     }
-    let message = format!(
-        "this is PostgreSQL {}; upgrade to {OLDEST_VERSION} or later",
-        server.version
-    );
+    let message =
+        format!("this is PostgreSQL {}; upgrade to {OLDEST_VERSION} or later", server.version);
     Err(Refusal::new("UnsupportedServer", message))
 }
 
@@ -47,9 +45,8 @@ pub(crate) fn server(server: &Server) -> Vec<Refusal> {
 
 /// A synchronous standby holds up commits until it confirms them, which the relay does late.
 pub(crate) fn not_synchronous(standby_names: &str) -> Result<(), Refusal> {
-    let mut names = standby_names
-        .split([',', '(', ')', ' ', '\t'])
-        .map(|name| name.trim_matches('"'));
+    let mut names =
+        standby_names.split([',', '(', ')', ' ', '\t']).map(|name| name.trim_matches('"'));
     if !names.any(|name| name == "*" || name.eq_ignore_ascii_case(APPLICATION_NAME)) {
         return Ok(());
     }
@@ -102,10 +99,8 @@ pub(crate) fn ordinary_table<'a>(
             || (capture == Capture::Reload && matches!(relation.kind, 'v' | 'm' | 'f'))
     };
     if let Some(other) = relations.iter().find(|relation| !is_readable(relation)) {
-        let message = format!(
-            "{} is not an ordinary table; views need `capture: Reload`",
-            other.name
-        );
+        let message =
+            format!("{} is not an ordinary table; views need `capture: Reload`", other.name);
         return Err(unsupported(message));
     }
     if let (false, Some(child)) = (root.is_partitioned(), relations.get(1)) {
@@ -115,9 +110,8 @@ pub(crate) fn ordinary_table<'a>(
             unsupported(message).fixed_by(format!("ALTER TABLE {child} NO INHERIT {parent};"))
         );
     }
-    if let Some(unlogged) = relations
-        .iter()
-        .find(|relation| !relation.is_logged && capture != Capture::Reload)
+    if let Some(unlogged) =
+        relations.iter().find(|relation| !relation.is_logged && capture != Capture::Reload)
     {
         let fix = format!("ALTER TABLE {} SET LOGGED;", sql::table(&unlogged.name));
         return Err(unsupported(format!("{} is unlogged", unlogged.name)).fixed_by(fix));
@@ -127,12 +121,7 @@ pub(crate) fn ordinary_table<'a>(
 
 pub(crate) fn columns_exist(root: &Relation, table: &Table) -> Result<(), Refusal> {
     let indexed = table.indexes.iter().map(|index| &index.columns);
-    let mut named = table
-        .columns
-        .iter()
-        .chain(&table.key_columns)
-        .chain(indexed)
-        .flatten();
+    let mut named = table.columns.iter().chain(&table.key_columns).chain(indexed).flatten();
     let Some(missing) = named.find(|name| root.column(name).is_none()) else {
         return Ok(());
     };
@@ -159,11 +148,7 @@ pub(crate) fn unique_key<'a>(
             format!("ALTER TABLE {table} ADD PRIMARY KEY (...);"),
         ));
     };
-    if let Some(nullable) = key
-        .iter()
-        .filter_map(|name| root.column(name))
-        .find(|c| !c.not_null)
-    {
+    if let Some(nullable) = key.iter().filter_map(|name| root.column(name)).find(|c| !c.not_null) {
         let column = identifier(&nullable.name);
         return Err(unusable(
             format!("the key column {column} of {name} may be null"),
@@ -173,11 +158,7 @@ pub(crate) fn unique_key<'a>(
     let columns = identifiers(key);
     let within_key = |index: &&UniqueIndex| index.columns.iter().all(|column| key.contains(column));
     let mut indexes = root.unique_indexes.iter().filter(within_key).peekable();
-    let flaw = if indexes.peek().is_some() {
-        "is deferrable"
-    } else {
-        "has no unique index"
-    };
+    let flaw = if indexes.peek().is_some() { "is deferrable" } else { "has no unique index" };
     let index = indexes.find(|index| !index.is_deferrable).ok_or_else(|| {
         unusable(
             format!("the key ({columns}) of {name} {flaw}"),
@@ -200,17 +181,12 @@ pub(crate) struct TableCheck<'a> {
 
 impl TableCheck<'_> {
     pub fn leaves(&self) -> impl Iterator<Item = &Relation> {
-        self.relations
-            .iter()
-            .filter(|relation| !relation.is_partitioned())
+        self.relations.iter().filter(|relation| !relation.is_partitioned())
     }
 
     pub fn streams_as_root(&self) -> bool {
         let root = &self.relations[0];
-        root.is_partitioned()
-            && self
-                .supplied
-                .is_some_and(|supplied| supplied.sends(root.oid))
+        root.is_partitioned() && self.supplied.is_some_and(|supplied| supplied.sends(root.oid))
     }
 
     pub fn refusals(&self, capture: Capture) -> Vec<Refusal> {
@@ -238,11 +214,7 @@ impl TableCheck<'_> {
             let schema = identifier(&name.schema);
             return Err(denied.fixed_by(format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
         }
-        if !self
-            .needed
-            .iter()
-            .filter_map(|name| root.column(name))
-            .all(|column| column.is_readable)
+        if !self.needed.iter().filter_map(|name| root.column(name)).all(|column| column.is_readable)
         {
             return Err(denied.fixed_by(format!("GRANT SELECT ON {} TO {role};", sql::table(name))));
         }
@@ -292,10 +264,7 @@ impl TableCheck<'_> {
             Some(index) => format!("USING INDEX {}", identifier(&index.name)),
             None => "FULL".into(),
         };
-        let fix = format!(
-            "ALTER TABLE {} REPLICA IDENTITY {identity};",
-            sql::table(name)
-        );
+        let fix = format!("ALTER TABLE {} REPLICA IDENTITY {identity};", sql::table(name));
         Err(Refusal::new("NoReplicaIdentity", message).fixed_by(fix))
     }
 
@@ -306,9 +275,7 @@ impl TableCheck<'_> {
             let Some(kind) = column.generated else {
                 continue;
             };
-            let unwilling = self
-                .supplied
-                .filter(|supplied| !supplied.sends_generated_columns);
+            let unwilling = self.supplied.filter(|supplied| !supplied.sends_generated_columns);
             if kind == 's' && can_publish && unwilling.is_none() {
                 continue;
             }

@@ -77,8 +77,7 @@ impl Connection {
     pub(crate) async fn begin(&mut self, mode: &str) -> Result<()> {
         let end = if self.in_transaction { "ROLLBACK;" } else { "" };
         let settings = if self.is_pooled { SESSION_SETTINGS } else { "" };
-        self.execute(&format!("{end} BEGIN {mode}; {settings}"))
-            .await?;
+        self.execute(&format!("{end} BEGIN {mode}; {settings}")).await?;
         if self.is_pooled {
             self.pid = self.server_pid().await?;
         }
@@ -101,10 +100,7 @@ impl Connection {
             let message = format!("no replication connection can be opened: {error}");
             match error.code() {
                 INSUFFICIENT_PRIVILEGE => Refusal::new("MissingPrivilege", message)
-                    .fixed_by(format!(
-                        "ALTER ROLE {} REPLICATION;",
-                        identifier(&source.user)
-                    ))
+                    .fixed_by(format!("ALTER ROLE {} REPLICATION;", identifier(&source.user)))
                     .into(),
                 TOO_MANY_CONNECTIONS => Refusal::new("NoFreeSender", message)
                     .fixed_by("ALTER SYSTEM SET max_wal_senders = 20; -- then restart")
@@ -156,12 +152,8 @@ impl Connection {
         sql: &str,
         parameters: &[&str],
     ) -> Result<Vec<T>> {
-        let rows = self
-            .query(
-                &format!("SELECT to_json(result) FROM ({sql}) result"),
-                parameters,
-            )
-            .await?;
+        let rows =
+            self.query(&format!("SELECT to_json(result) FROM ({sql}) result"), parameters).await?;
         let read = |row: &Row| {
             serde_json::from_str(row.text(0)?).map_err(|error| Error::Protocol(error.to_string()))
         };
@@ -229,9 +221,7 @@ impl Connection {
 
 /// The one row of a result.
 pub(crate) fn only<T>(rows: Vec<T>) -> Result<T> {
-    rows.into_iter()
-        .next()
-        .ok_or_else(|| Error::Protocol("a result has no row".into()))
+    rows.into_iter().next().ok_or_else(|| Error::Protocol("a result has no row".into()))
 }
 
 impl Row {

@@ -9,10 +9,7 @@ pub(crate) type Keywords = BTreeMap<String, String>;
 
 pub(crate) fn parse(text: &str) -> Result<Keywords, String> {
     let text = text.trim();
-    match text
-        .strip_prefix("postgresql://")
-        .or_else(|| text.strip_prefix("postgres://"))
-    {
+    match text.strip_prefix("postgresql://").or_else(|| text.strip_prefix("postgres://")) {
         Some(rest) => parse_url(rest),
         None => parse_pairs(text),
     }
@@ -26,10 +23,7 @@ fn parse_url(rest: &str) -> Result<Keywords, String> {
         }
         Ok(())
     };
-    let rest = match rest
-        .split_once('@')
-        .filter(|(login, _)| !login.contains('/'))
-    {
+    let rest = match rest.split_once('@').filter(|(login, _)| !login.contains('/')) {
         Some((login, rest)) => {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));
             set("user", user)?;
@@ -44,10 +38,7 @@ fn parse_url(rest: &str) -> Result<Keywords, String> {
         return Err(ESCAPE_THE_PASSWORD.into());
     }
     let (hosts, ports): (Vec<_>, Vec<_>) = authority.split(',').map(split_port).unzip();
-    if ports
-        .iter()
-        .any(|port| !port.is_empty() && port.parse::<u16>().is_err())
-    {
+    if ports.iter().any(|port| !port.is_empty() && port.parse::<u16>().is_err()) {
         return Err(format!("the port is not a number; {ESCAPE_THE_PASSWORD}"));
     }
     set("host", &hosts.join(","))?;
@@ -66,10 +57,7 @@ const ESCAPE_THE_PASSWORD: &str =
     "in a user name or password, write @ as %40, / as %2F and % as %25";
 
 fn split_port(authority: &str) -> (&str, &str) {
-    match authority
-        .strip_prefix('[')
-        .and_then(|rest| rest.split_once(']'))
-    {
+    match authority.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((ipv6, rest)) => (ipv6, rest.strip_prefix(':').unwrap_or(rest)),
         None => authority.split_once(':').unwrap_or((authority, "")),
     }
@@ -77,19 +65,15 @@ fn split_port(authority: &str) -> (&str, &str) {
 
 fn decode(encoded: &str) -> Result<String, String> {
     let decoded = percent_decode_str(encoded).decode_utf8();
-    decoded
-        .map(Into::into)
-        .map_err(|_| format!("a %-escape is not UTF-8; {ESCAPE_THE_PASSWORD}"))
+    decoded.map(Into::into).map_err(|_| format!("a %-escape is not UTF-8; {ESCAPE_THE_PASSWORD}"))
 }
 
 fn parse_pairs(mut rest: &str) -> Result<Keywords, String> {
     let is_keyword = |word: &str| word.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
     let mut keywords = Keywords::new();
     while !rest.is_empty() {
-        let (keyword, after) = rest
-            .split_once('=')
-            .filter(|(keyword, _)| is_keyword(keyword.trim_end()))
-            .ok_or(
+        let (keyword, after) =
+            rest.split_once('=').filter(|(keyword, _)| is_keyword(keyword.trim_end())).ok_or(
                 "write it as postgresql://user:password@host/database, or as keyword=value pairs",
             )?;
         let (value, after) = take_value(after.trim_start())?;
@@ -132,10 +116,7 @@ mod tests {
 
     #[test]
     fn a_socket_directory_may_be_escaped_or_a_parameter() {
-        assert_eq!(
-            parse("postgresql://%2Frun/db"),
-            parse("postgresql:///db?host=/run")
-        );
+        assert_eq!(parse("postgresql://%2Frun/db"), parse("postgresql:///db?host=/run"));
         assert_eq!(parse("postgresql://%2Frun/db").unwrap()["host"], "/run");
     }
 

@@ -17,18 +17,13 @@ pub struct LineParser {
 impl LineParser {
     /// The row for one line of a plan's table.
     pub fn parse(&mut self, plan: &Plan, table: usize, line: &[u8]) -> io::Result<&[u8]> {
-        let (table, line) = (
-            &plan.tables[table],
-            line.strip_suffix(b"\n").unwrap_or(line),
-        );
+        let (table, line) = (&plan.tables[table], line.strip_suffix(b"\n").unwrap_or(line));
         let has_escapes = memchr::memchr(b'\\', line).is_some();
         let mut ends = memchr::memchr_iter(b'\t', line).chain([line.len()]);
         let mut start = 0;
         self.row.clear();
         for column in 0..table.schema.columns.len() {
-            let end = ends
-                .next()
-                .ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
+            let end = ends.next().ok_or_else(|| io::Error::other("COPY sent too few columns"))?;
             match &line[start..end] {
                 b"\\N" if table.schema.key.contains(&column) => {
                     let name = &table.schema.name;
@@ -38,11 +33,7 @@ impl LineParser {
                 }
                 b"\\N" => row::push(&mut self.row, Cell::Null),
                 text => {
-                    let text = if has_escapes {
-                        unescape(text, &mut self.unescaped)
-                    } else {
-                        text
-                    };
+                    let text = if has_escapes { unescape(text, &mut self.unescaped) } else { text };
                     table.push_value(&mut self.row, column, text, &mut self.scratch);
                 }
             }

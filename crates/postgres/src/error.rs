@@ -103,18 +103,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            message: message.into(),
-            fix: None,
-        }
+        Self { reason, message: message.into(), fix: None }
     }
 
     pub(crate) fn fixed_by(self, sql: impl Into<String>) -> Self {
-        Self {
-            fix: Some(sql.into()),
-            ..self
-        }
+        Self { fix: Some(sql.into()), ..self }
     }
 }
 

@@ -37,16 +37,10 @@ impl Filter {
                 return error;
             };
             let cause = message.replace("index predicate", "`where`");
-            let next = if code == INSUFFICIENT_PRIVILEGE {
-                "; grant it to Tablecast's role"
-            } else {
-                ""
-            };
-            Refusal::new(
-                "InvalidWhere",
-                format!("the `where` of {}: {cause}{next}", table.name),
-            )
-            .into()
+            let next =
+                if code == INSUFFICIENT_PRIVILEGE { "; grant it to Tablecast's role" } else { "" };
+            Refusal::new("InvalidWhere", format!("the `where` of {}: {cause}{next}", table.name))
+                .into()
         })
     }
 
@@ -61,19 +55,12 @@ impl Filter {
             FROM pg_index WHERE indrelid = $1::regclass";
 
         let scratch = format!("pg_temp.{}", identifier(&table.name.name));
-        let columns = table
-            .columns
-            .iter()
-            .map(|c| format!("{} {}", identifier(&c.name), c.type_sql));
-        db.execute(&format!("CREATE TABLE {scratch} ({})", sql::list(columns)))
-            .await?;
+        let columns =
+            table.columns.iter().map(|c| format!("{} {}", identifier(&c.name), c.type_sql));
+        db.execute(&format!("CREATE TABLE {scratch} ({})", sql::list(columns))).await?;
         db.execute(USERS_PATH).await?;
         // The text ends a single statement whose grammar allows nothing after one expression.
-        db.query(
-            &format!("CREATE INDEX ON {scratch} ((1)) WHERE {text}"),
-            &[],
-        )
-        .await?;
+        db.query(&format!("CREATE INDEX ON {scratch} ((1)) WHERE {text}"), &[]).await?;
         db.execute(OUR_PATH).await?;
         let mut filter: Self = only(db.select(COMPILED, &[&scratch]).await?)?;
         let used = filter.columns.iter().filter_map(|name| table.column(name));
@@ -105,10 +92,7 @@ impl Filter {
 
     fn evaluation_sql(&self) -> String {
         let column = |(place, (name, type_sql)): (usize, (&String, &String))| {
-            format!(
-                "(given.cells ->> {place})::{type_sql} AS {}",
-                identifier(name)
-            )
+            format!("(given.cells ->> {place})::{type_sql} AS {}", identifier(name))
         };
         let columns = sql::list(self.columns.iter().zip(&self.types).enumerate().map(column));
         format!(

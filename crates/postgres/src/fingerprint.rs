@@ -62,10 +62,7 @@ pub(crate) async fn facts_sql(db: &mut Connection, more: &str) -> Result<String>
         .execute("SELECT WHERE to_regclass('pg_publication_namespace') IS NOT NULL")
         .await?
         .is_empty();
-    Ok(format!(
-        "{FACTS}{}{more}",
-        if absent { "" } else { SCHEMA_FACTS }
-    ))
+    Ok(format!("{FACTS}{}{more}", if absent { "" } else { SCHEMA_FACTS }))
 }
 
 pub(crate) fn parameters(plan: &Plan) -> [String; 5] {
@@ -73,13 +70,7 @@ pub(crate) fn parameters(plan: &Plan) -> [String; 5] {
     [
         all(|table| table.relations.clone()),
         all(|table| table.alterable_types.clone()),
-        all(|table| {
-            table
-                .filter
-                .iter()
-                .flat_map(|filter| filter.functions.clone())
-                .collect()
-        }),
+        all(|table| table.filter.iter().flat_map(|filter| filter.functions.clone()).collect()),
         plan.publication.clone(),
         all(|table| [&table.relations[..], &table.ancestors].concat()),
     ]
@@ -128,27 +119,17 @@ impl From<Fingerprint> for Vec<(Key, String)> {
 impl Fingerprint {
     pub async fn take(db: &mut Connection, plan: &Plan) -> Result<Self> {
         let sql = facts_sql(db, "").await?;
-        Self::of(
-            plan,
-            &db.query(&sql, &parameters(plan).each_ref().map(String::as_str))
-                .await?,
-        )
+        Self::of(plan, &db.query(&sql, &parameters(plan).each_ref().map(String::as_str)).await?)
     }
 
     /// A column's `attnum` in one relation.
     pub fn column_number(&self, relation: u32, name: &str) -> Option<u16> {
-        self.0
-            .get(&(Kind::Column, relation, name.into()))?
-            .split(' ')
-            .next()?
-            .parse()
-            .ok()
+        self.0.get(&(Kind::Column, relation, name.into()))?.split(' ').next()?.parse().ok()
     }
 
     /// Whether the publication lists the relation itself, and not just its schema, root or database.
     pub fn is_listed(&self, relation: u32) -> bool {
-        self.0
-            .contains_key(&(Kind::Published, relation, String::new()))
+        self.0.contains_key(&(Kind::Published, relation, String::new()))
     }
 
     pub fn of(plan: &Plan, rows: &[Row]) -> Result<Self> {
@@ -163,19 +144,14 @@ impl Fingerprint {
                 match kind {
                     Kind::Column => table.wants_every_column || is_read(),
                     Kind::Touched => is_read(),
-                    Kind::Nullable => table
-                        .schema
-                        .key
-                        .iter()
-                        .any(|&key| table.columns[key].name == name),
+                    Kind::Nullable => {
+                        table.schema.key.iter().any(|&key| table.columns[key].name == name)
+                    }
                     Kind::Unique => subject == table.relations[0] && name == table.key_index,
                     _ => true,
                 }
             };
-            if owners
-                .get(&subject)
-                .is_none_or(|tables| tables.iter().any(matters))
-            {
+            if owners.get(&subject).is_none_or(|tables| tables.iter().any(matters)) {
                 facts.insert((kind, subject, name.to_owned()), row.text(3)?.to_owned());
             }
         }
@@ -187,10 +163,7 @@ impl Fingerprint {
 fn owners(plan: &Plan) -> HashMap<u32, Vec<&TablePlan>> {
     let mut owners = HashMap::<_, Vec<_>>::new();
     for table in &plan.tables {
-        table
-            .relations
-            .iter()
-            .for_each(|&oid| owners.entry(oid).or_default().push(table));
+        table.relations.iter().for_each(|&oid| owners.entry(oid).or_default().push(table));
     }
     owners
 }
@@ -207,9 +180,8 @@ impl Plan {
         let owners = owners(self);
         for (kind, subject, name) in then.keys().chain(now.keys()).filter(changed) {
             let tables = owners.get(subject).map_or(&[][..], Vec::as_slice);
-            let table = tables
-                .first()
-                .map_or("a replicated table".into(), |t| t.schema.name.to_string());
+            let table =
+                tables.first().map_or("a replicated table".into(), |t| t.schema.name.to_string());
             let publication = &self.publication;
             // Reading everything again copes with all but a change of the schema.
             if self.capture == Capture::Reload

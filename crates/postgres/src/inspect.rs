@@ -63,41 +63,18 @@ async fn inspect_snapshot(
         }
     }
     refuse(refusals)?;
-    let publication = spec
-        .source
-        .publication_name
-        .as_ref()
-        .unwrap_or(&names.slot)
-        .clone();
-    let publication = if is_logical {
-        publication
-    } else {
-        String::new()
-    };
-    let mut plan = Plan {
-        capture,
-        publication,
-        tables,
-        fingerprint: Fingerprint::default(),
-    };
-    plan.schema()
-        .validate()
-        .map_err(|message| Refusal::new("InvalidTable", message))?;
+    let publication = spec.source.publication_name.as_ref().unwrap_or(&names.slot).clone();
+    let publication = if is_logical { publication } else { String::new() };
+    let mut plan = Plan { capture, publication, tables, fingerprint: Fingerprint::default() };
+    plan.schema().validate().map_err(|message| Refusal::new("InvalidTable", message))?;
     plan.fingerprint = Fingerprint::take(db, &plan).await?;
-    let warnings = if is_logical {
-        checks::warnings(&server)
-    } else {
-        tracking::unindexed(db, &plan).await?
-    };
+    let warnings =
+        if is_logical { checks::warnings(&server) } else { tracking::unindexed(db, &plan).await? };
     Ok(Inspection { plan, warnings })
 }
 
 fn refuse(refusals: Vec<Refusal>) -> Result<()> {
-    if refusals.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Refused(refusals))
-    }
+    if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
 }
 
 async fn plan_table(
@@ -107,19 +84,13 @@ async fn plan_table(
     server: &Server,
     supplied: Option<&Supplied>,
 ) -> Result<TablePlan> {
-    let name: TableName = table
-        .name
-        .parse()
-        .map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
+    let name: TableName =
+        table.name.parse().map_err(|error| Refusal::new("InvalidTable", format!("{error}")))?;
     let relations = catalog::relations(db, &name).await?;
     let root = checks::ordinary_table(&name, &relations, server, capture)?;
     let selected = match &table.columns {
         Some(names) => names.clone(),
-        None => root
-            .columns
-            .iter()
-            .map(|column| column.name.clone())
-            .collect(),
+        None => root.columns.iter().map(|column| column.name.clone()).collect(),
     };
     checks::columns_exist(root, table)?;
     let (key, key_index) = match &table.key_columns {
@@ -128,9 +99,8 @@ async fn plan_table(
         key => checks::unique_key(root, key.as_deref())
             .map(|(key, index)| (key, index.signature.clone()))?,
     };
-    let tracking = (capture == Capture::VersionColumn)
-        .then(|| tracking::plan(root, table))
-        .transpose()?;
+    let tracking =
+        (capture == Capture::VersionColumn).then(|| tracking::plan(root, table)).transpose()?;
     let schema = table_schema(root, table, &selected, &key, server)?;
     let filter = match &table.filter {
         Some(predicate) => Some(Filter::compile(db, root, predicate).await?),
@@ -139,10 +109,7 @@ async fn plan_table(
 
     let mut needed = selected.clone();
     let filter_columns = filter.iter().flat_map(|filter| &filter.columns);
-    for name in filter_columns
-        .chain(&table.version_column)
-        .chain(&table.deleted_column)
-    {
+    for name in filter_columns.chain(&table.version_column).chain(&table.deleted_column) {
         if !needed.contains(name) {
             needed.push(name.clone());
         }
@@ -178,10 +145,7 @@ async fn plan_table(
         ancestors: root.ancestors.clone(),
         leaves: check
             .leaves()
-            .map(|leaf| Leaf {
-                oid: leaf.oid,
-                name: leaf.name.clone(),
-            })
+            .map(|leaf| Leaf { oid: leaf.oid, name: leaf.name.clone() })
             .collect(),
         streams_as_root: check.streams_as_root(),
     })
@@ -189,10 +153,8 @@ async fn plan_table(
 
 fn sorted_columns(schema: &TableSchema, table: &Table) -> Result<Vec<usize>, Refusal> {
     let position = |name: &String| {
-        let position = schema
-            .columns
-            .iter()
-            .position(|column| column.name == *name && column.ty.array);
+        let position =
+            schema.columns.iter().position(|column| column.name == *name && column.ty.array);
         position.filter(|position| !schema.key.contains(position)).ok_or_else(|| {
             let message = format!(
                 "sortArrays of {} names \"{name}\", which must be a replicated array of a common built-in type, \
@@ -214,25 +176,17 @@ fn table_schema(
 ) -> Result<TableSchema, Refusal> {
     let positions = |names: &[String], user: &str| -> Result<Vec<usize>, Refusal> {
         let position = |name: &String| {
-            selected
-                .iter()
-                .position(|selected| selected == name)
-                .ok_or_else(|| {
-                    let message = format!(
-                        "{user} of {} needs \"{name}\"; add it to columns",
-                        root.name
-                    );
-                    Refusal::new("InvalidTable", message)
-                })
+            selected.iter().position(|selected| selected == name).ok_or_else(|| {
+                let message =
+                    format!("{user} of {} needs \"{name}\"; add it to columns", root.name);
+                Refusal::new("InvalidTable", message)
+            })
         };
         names.iter().map(position).collect()
     };
     let index = |index: &tablecast_spec::Index| {
         let columns = positions(&index.columns, &format!("the index {}", index.name))?;
-        Ok(IndexSchema {
-            name: index.name.clone(),
-            columns,
-        })
+        Ok(IndexSchema { name: index.name.clone(), columns })
     };
     Ok(TableSchema {
         name: root.name.clone(),

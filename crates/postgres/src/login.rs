@@ -32,11 +32,7 @@ pub(crate) enum Purpose {
 pub(crate) async fn login(source: &Source, purpose: Purpose) -> Result<Connection> {
     let mut failure = None;
     for host in &source.hosts {
-        let attempts = if host.is_socket() {
-            &[false]
-        } else {
-            source.tls.mode.attempts()
-        };
+        let attempts = if host.is_socket() { &[false] } else { source.tls.mode.attempts() };
         for &encrypt in attempts {
             let attempt = attempt(source, host, encrypt, purpose);
             let error = match tokio::time::timeout(source.connect_timeout, attempt).await {
@@ -51,10 +47,7 @@ pub(crate) async fn login(source: &Source, purpose: Purpose) -> Result<Connectio
         }
     }
     let cause = Box::new(failure.expect("a source has a host"));
-    Err(Error::Connect {
-        address: source.address(),
-        cause,
-    })
+    Err(Error::Connect { address: source.address(), cause })
 }
 
 async fn attempt(
@@ -71,18 +64,11 @@ async fn attempt(
         ("application_name", APPLICATION_NAME),
         ("client_encoding", "UTF8"),
     ];
-    parameters.extend(
-        source
-            .options
-            .as_deref()
-            .map(|options| ("options", options)),
-    );
+    parameters.extend(source.options.as_deref().map(|options| ("options", options)));
     if purpose == Purpose::Replication {
         parameters.push(("replication", "database"));
     }
-    sender
-        .send(|out| frontend::startup_message(parameters, out))
-        .await?;
+    sender.send(|out| frontend::startup_message(parameters, out)).await?;
     authenticate(source, end_point, &mut receiver, &mut sender).await?;
 
     let mut announced_pid = 0;
@@ -132,14 +118,10 @@ async fn dial(
     frontend::ssl_request(&mut request);
     stream.write_all(&request).await?;
     if stream.read_u8().await? != b'S' {
-        return Err(io::Error::other(
-            "the server does not offer TLS, which sslmode asks for",
-        ));
+        return Err(io::Error::other("the server does not offer TLS, which sslmode asks for"));
     }
     let name = ServerName::try_from(host.name.clone()).map_err(io::Error::other)?;
-    let stream = TlsConnector::from(source.tls.config.clone())
-        .connect(name, stream)
-        .await?;
+    let stream = TlsConnector::from(source.tls.config.clone()).connect(name, stream).await?;
     let chain = stream.get_ref().1.peer_certificates();
     let end_point = chain.and_then(|chain| end_point_hash(chain.first()?));
     Ok((Box::new(stream), end_point))
@@ -160,9 +142,7 @@ async fn authenticate(
     let (method, mut data) = challenge(receiver).await?;
     let end_point = end_point.filter(|_| source.channel_binding != ChannelBinding::Disable);
     let offers_binding = method == SASL
-        && data
-            .split(|&b| b == 0)
-            .any(|name| name == sasl::SCRAM_SHA_256_PLUS.as_bytes());
+        && data.split(|&b| b == 0).any(|name| name == sasl::SCRAM_SHA_256_PLUS.as_bytes());
     if source.channel_binding == ChannelBinding::Require && !(offers_binding && end_point.is_some())
     {
         return refuse(
@@ -176,27 +156,17 @@ async fn authenticate(
         return refuse("the server asks for a password, and the connection string has none");
     };
     match method {
-        CLEARTEXT => {
-            sender
-                .send(|out| frontend::password_message(password, out))
-                .await?
-        }
+        CLEARTEXT => sender.send(|out| frontend::password_message(password, out)).await?,
         MD5 => {
-            let hash = md5_hash(
-                source.user.as_bytes(),
-                password,
-                data.try_get_u32()?.to_be_bytes(),
-            );
-            sender
-                .send(|out| frontend::password_message(hash.as_bytes(), out))
-                .await?;
+            let hash =
+                md5_hash(source.user.as_bytes(), password, data.try_get_u32()?.to_be_bytes());
+            sender.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
         }
         SASL => {
             let (mechanism, binding) = match end_point {
-                Some(hash) if offers_binding => (
-                    sasl::SCRAM_SHA_256_PLUS,
-                    sasl::ChannelBinding::tls_server_end_point(hash),
-                ),
+                Some(hash) if offers_binding => {
+                    (sasl::SCRAM_SHA_256_PLUS, sasl::ChannelBinding::tls_server_end_point(hash))
+                }
                 Some(_) => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unrequested()),
                 None => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unsupported()),
             };
@@ -205,9 +175,7 @@ async fn authenticate(
                 .send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out))
                 .await?;
             scram.update(&challenge(receiver).await?.1)?;
-            sender
-                .send(|out| frontend::sasl_response(scram.message(), out))
-                .await?;
+            sender.send(|out| frontend::sasl_response(scram.message(), out)).await?;
             scram.finish(&challenge(receiver).await?.1)?;
         }
         _ => return refuse("the server asks for a login other than a password or a certificate"),

@@ -18,17 +18,10 @@ impl Names {
     pub fn new(dataset: &str, owner: &str, bucket_url: &str) -> Self {
         let hash = xxh3_64(format!("{owner}\0{}", bucket_url.trim_end_matches('/')).as_bytes());
         let allowed = |c: char| {
-            if c.is_ascii_alphanumeric() {
-                c.to_ascii_lowercase()
-            } else {
-                '_'
-            }
+            if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }
         };
         let readable: String = dataset.chars().map(allowed).take(28).collect();
-        Self {
-            slot: format!("tablecast_{readable}_{hash:016x}"),
-            lock_key: hash as i64,
-        }
+        Self { slot: format!("tablecast_{readable}_{hash:016x}"), lock_key: hash as i64 }
     }
 
     /// The replication slot.

@@ -80,10 +80,7 @@ pub fn decode(mut bytes: &[u8]) -> Result<Message<'_>> {
     Ok(match input.try_get_u8()? {
         b'B' => {
             let (commit_start, _time) = (input.try_get_u64()?, input.try_get_i64()?);
-            Message::Begin {
-                commit_start,
-                xid: input.try_get_u32()?,
-            }
+            Message::Begin { commit_start, xid: input.try_get_u32()? }
         }
         b'C' => {
             let (_flags, _start) = (input.try_get_u8()?, input.try_get_u64()?);
@@ -94,38 +91,21 @@ pub fn decode(mut bytes: &[u8]) -> Result<Message<'_>> {
             }
         }
         b'R' => Message::Relation(relation(input)?),
-        b'I' => Message::Insert {
-            relation: input.try_get_u32()?,
-            new: tuple(input, b"N")?,
-        },
+        b'I' => Message::Insert { relation: input.try_get_u32()?, new: tuple(input, b"N")? },
         b'U' => {
             let relation = input.try_get_u32()?;
-            let old = (input.first() != Some(&b'N'))
-                .then(|| tuple(input, b"KO"))
-                .transpose()?;
-            Message::Update {
-                relation,
-                old,
-                new: tuple(input, b"N")?,
-            }
+            let old = (input.first() != Some(&b'N')).then(|| tuple(input, b"KO")).transpose()?;
+            Message::Update { relation, old, new: tuple(input, b"N")? }
         }
-        b'D' => Message::Delete {
-            relation: input.try_get_u32()?,
-            old: tuple(input, b"KO")?,
-        },
+        b'D' => Message::Delete { relation: input.try_get_u32()?, old: tuple(input, b"KO")? },
         b'T' => {
             let (count, _options) = (input.try_get_u32()?, input.try_get_u8()?);
             let relations: Result<_, _> = (0..count).map(|_| input.try_get_u32()).collect();
-            Message::Truncate {
-                relations: relations?,
-            }
+            Message::Truncate { relations: relations? }
         }
         b'M' => {
             let (_flags, _position) = (input.try_get_u8()?, input.try_get_u64()?);
-            Message::Emitted {
-                prefix: take_string(input)?,
-                content: counted(input)?,
-            }
+            Message::Emitted { prefix: take_string(input)?, content: counted(input)? }
         }
         b'Y' | b'O' => Message::Ignored,
         other => return Err(unknown("message", other)),
@@ -134,11 +114,8 @@ pub fn decode(mut bytes: &[u8]) -> Result<Message<'_>> {
 
 fn relation(input: &mut &[u8]) -> Result<Relation> {
     let oid = input.try_get_u32()?;
-    let (_schema, _name, _identity) = (
-        take_string(input)?,
-        take_string(input)?,
-        input.try_get_u8()?,
-    );
+    let (_schema, _name, _identity) =
+        (take_string(input)?, take_string(input)?, input.try_get_u8()?);
     let count = input.try_get_u16()?;
     let column = |_| {
         Ok(RelationColumn {
@@ -148,10 +125,7 @@ fn relation(input: &mut &[u8]) -> Result<Relation> {
             typmod: input.try_get_i32()?,
         })
     };
-    Ok(Relation {
-        oid,
-        columns: (0..count).map(column).collect::<Result<_>>()?,
-    })
+    Ok(Relation { oid, columns: (0..count).map(column).collect::<Result<_>>()? })
 }
 
 fn tuple<'a>(input: &mut &'a [u8], allowed_tags: &[u8]) -> Result<Tuple<'a>> {

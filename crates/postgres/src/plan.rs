@@ -61,13 +61,7 @@ pub(crate) struct Leaf {
 impl Plan {
     /// The tables as pods hold them.
     pub fn schema(&self) -> Schema {
-        Schema {
-            tables: self
-                .tables
-                .iter()
-                .map(|table| table.schema.clone())
-                .collect(),
-        }
+        Schema { tables: self.tables.iter().map(|table| table.schema.clone()).collect() }
     }
 
     /// How its changes are found.
@@ -99,9 +93,7 @@ impl TablePlan {
                 let mut elements: Vec<_> = ty.kind.elements(array).collect();
                 elements.sort_unstable_by(|&a, &b| ColumnType::scalar(ty.kind).compare(a, b));
                 let mut sorted = Vec::with_capacity(array.len());
-                elements
-                    .into_iter()
-                    .for_each(|element| ty.kind.push_element(element, &mut sorted));
+                elements.into_iter().for_each(|element| ty.kind.push_element(element, &mut sorted));
                 row::push(row, Cell::Bytes(&sorted));
             }
             cell => row::push(row, cell),

@@ -33,21 +33,12 @@ pub enum Selection {
 
 impl crate::plan::TablePlan {
     pub(crate) fn condition(&self, selection: Selection) -> String {
-        let predicate = self
-            .filter
-            .as_ref()
-            .map_or("true", |filter| &filter.predicate);
-        let Some(Tracking {
-            version_column,
-            is_live,
-        }) = &self.tracking
-        else {
+        let predicate = self.filter.as_ref().map_or("true", |filter| &filter.predicate);
+        let Some(Tracking { version_column, is_live }) = &self.tracking else {
             return predicate.into();
         };
-        let (version, belongs) = (
-            identifier(version_column),
-            format!("{is_live} AND ({predicate})"),
-        );
+        let (version, belongs) =
+            (identifier(version_column), format!("{is_live} AND ({predicate})"));
         match selection {
             Selection::All => belongs,
             Selection::ChangedAfter(cursor) => format!("{version} > {cursor} AND {belongs}"),
@@ -79,17 +70,11 @@ pub(crate) async fn versions(db: &mut Connection, plan: &Plan) -> Result<Version
           AND (relation = ANY($1::oid[]) OR relation IN (SELECT seqrelid FROM pg_catalog.pg_sequence))";
     let highest = plan.tables.iter().filter_map(|table| {
         let column = identifier(&table.tracking.as_ref()?.version_column);
-        Some(format!(
-            "SELECT pg_catalog.max({column}) FROM {};",
-            sql::table(&table.schema.name)
-        ))
+        Some(format!("SELECT pg_catalog.max({column}) FROM {};", sql::table(&table.schema.name)))
     });
     let highest = db.execute(&highest.collect::<String>()).await?;
     let mut versions = Versions {
-        highest: highest
-            .iter()
-            .map(|row| row.get(0).unwrap_or(i64::MIN))
-            .collect(),
+        highest: highest.iter().map(|row| row.get(0).unwrap_or(i64::MIN)).collect(),
         ..Versions::default()
     };
     let relations = sql::oid_array(plan.tables.iter().flat_map(|table| table.relations.clone()));
@@ -118,11 +103,8 @@ impl PollHolder {
             return Ok(None);
         }
         let mut session = Connection::open_for(source, Capture::Reload).await?;
-        let function = if session.is_pooled {
-            "pg_try_advisory_xact_lock"
-        } else {
-            "pg_try_advisory_lock"
-        };
+        let function =
+            if session.is_pooled { "pg_try_advisory_xact_lock" } else { "pg_try_advisory_lock" };
         let lock = format!(
             "SET idle_session_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s';
              SELECT {function}('{}'::int8), system_identifier FROM pg_control_system()",
@@ -149,16 +131,10 @@ impl PollHolder {
 
 /// Where the log ends. If it `advances`, a few bytes are written first, so no earlier call gave as much.
 pub(crate) async fn log_position(db: &mut Connection, advances: bool) -> Result<u64> {
-    let write = if advances {
-        "SELECT pg_logical_emit_message(false, 'tablecast', '');"
-    } else {
-        ""
-    };
-    let mut rows = db
-        .execute(&format!(
-            "{write} SELECT pg_current_wal_insert_lsn() - '0/0'"
-        ))
-        .await?;
+    let write =
+        if advances { "SELECT pg_logical_emit_message(false, 'tablecast', '');" } else { "" };
+    let mut rows =
+        db.execute(&format!("{write} SELECT pg_current_wal_insert_lsn() - '0/0'")).await?;
     rows.reverse();
     only(rows)?.get(0)
 }

@@ -66,10 +66,7 @@ impl Projection {
         let mut feeds = HashMap::<_, Vec<_>>::new();
         for (table, planned) in plan.tables.iter().enumerate() {
             for oid in planned.streamed_relations() {
-                feeds.entry(oid).or_default().push(Feed {
-                    table,
-                    places: None,
-                });
+                feeds.entry(oid).or_default().push(Feed { table, places: None });
             }
         }
         Self {
@@ -96,9 +93,7 @@ impl Projection {
         for step in steps {
             self.write(step, &mut projected)?;
         }
-        batch
-            .through
-            .map_or(Ok(()), |through| self.replay.reach(through))?;
+        batch.through.map_or(Ok(()), |through| self.replay.reach(through))?;
         Ok(projected)
     }
 
@@ -110,10 +105,7 @@ impl Projection {
                 return Ok(());
             }
             Message::Commit { end, time } => {
-                steps.push(Step::Commit(Commit {
-                    position: end,
-                    time,
-                }));
+                steps.push(Step::Commit(Commit { position: end, time }));
                 return Ok(());
             }
             Message::Relation(relation) => {
@@ -147,25 +139,15 @@ impl Projection {
                     ))
                 })
             };
-            let (old, new) = (
-                old.as_ref().map(pick).transpose()?,
-                new.as_ref().map(pick).transpose()?,
-            );
-            steps.push(Step::Change(Change {
-                table: feed.table,
-                old,
-                new,
-                is_update,
-            }));
+            let (old, new) =
+                (old.as_ref().map(pick).transpose()?, new.as_ref().map(pick).transpose()?);
+            steps.push(Step::Change(Change { table: feed.table, old, new, is_update }));
         }
         Ok(())
     }
 
     fn read_truncate(&self, relations: &[u32], steps: &mut Vec<Step<'_>>) -> Result<()> {
-        let feeds = relations
-            .iter()
-            .filter_map(|oid| self.feeds.get(oid))
-            .flatten();
+        let feeds = relations.iter().filter_map(|oid| self.feeds.get(oid)).flatten();
         let mut tables: Vec<_> = feeds.map(|feed| feed.table).collect();
         tables.sort_unstable();
         for emptied in tables.chunk_by(|a, b| a == b) {
@@ -173,13 +155,9 @@ impl Projection {
             // A copy does not know which of its rows came from which partition.
             if emptied.len() < table.streamed_relations().len() {
                 let name = &table.schema.name;
-                return Err(Error::HistoryBroken(format!(
-                    "a partition of {name} was truncated"
-                )));
+                return Err(Error::HistoryBroken(format!("a partition of {name} was truncated")));
             }
-            steps.push(Step::Record(Record::Truncate {
-                table: emptied[0] as u32,
-            }));
+            steps.push(Step::Record(Record::Truncate { table: emptied[0] as u32 }));
         }
         Ok(())
     }
@@ -200,19 +178,16 @@ impl Projection {
                 }
                 self.last_commit = commit.position;
                 out.last_commit = Some(commit);
-                out.frame.push(Record::Commit {
-                    position: commit.position,
-                });
+                out.frame.push(Record::Commit { position: commit.position });
                 return Ok(());
             }
             Step::Record(record) => record,
-            Step::Change(change) => match self
-                .encoder
-                .encode(&self.plan.tables[change.table], &change)?
-            {
-                Some(record) => record,
-                None => return Ok(()),
-            },
+            Step::Change(change) => {
+                match self.encoder.encode(&self.plan.tables[change.table], &change)? {
+                    Some(record) => record,
+                    None => return Ok(()),
+                }
+            }
         };
         if !std::mem::replace(&mut self.has_begun, true) && is_new {
             out.frame.push(Record::Begin {
@@ -230,12 +205,8 @@ impl Projection {
 
 fn places(plan: &Plan, table: usize, relation: &Relation) -> Option<Vec<usize>> {
     let table = &plan.tables[table];
-    let by_name: HashMap<_, _> = relation
-        .columns
-        .iter()
-        .map(|column| &column.name)
-        .zip(0..)
-        .collect();
+    let by_name: HashMap<_, _> =
+        relation.columns.iter().map(|column| &column.name).zip(0..).collect();
     let place = |(position, wanted): (usize, &crate::plan::SourceColumn)| {
         let place: usize = *by_name.get(&wanted.name)?;
         let sent = &relation.columns[place];
@@ -243,12 +214,7 @@ fn places(plan: &Plan, table: usize, relation: &Relation) -> Option<Vec<usize>> 
         let same_type = (sent.type_oid, sent.typmod) == (wanted.type_oid, wanted.typmod);
         (same_type && (sent.in_identity || !needs_old_value)).then_some(place)
     };
-    let places: Vec<_> = table
-        .columns
-        .iter()
-        .enumerate()
-        .map(place)
-        .collect::<Option<_>>()?;
+    let places: Vec<_> = table.columns.iter().enumerate().map(place).collect::<Option<_>>()?;
     // Names that were swapped, and later swapped back, show only in their order.
     let numbers = table
         .columns
@@ -266,18 +232,14 @@ async fn apply_filters(plan: &Plan, steps: &mut [Step<'_>], db: &mut Connection)
         if let Step::Change(change) = step
             && let Some(filter) = &plan.tables[change.table].filter
         {
-            by_table
-                .entry(change.table)
-                .or_insert_with(Vec::new)
-                .push((filter, change));
+            by_table.entry(change.table).or_insert_with(Vec::new).push((filter, change));
         }
     }
     for (table, mut changes) in by_table {
         let (filter, columns) = (changes[0].0, &plan.tables[table].columns);
         let read = filter.columns.iter();
-        let read: Vec<_> = read
-            .filter_map(|name| columns.iter().position(|c| c.name == *name))
-            .collect();
+        let read: Vec<_> =
+            read.filter_map(|name| columns.iter().position(|c| c.name == *name)).collect();
         let mut candidates: Vec<Candidate<'_>> = Vec::new();
         for (_, change) in &changes {
             for side in [&change.old, &change.new].into_iter().flatten() {
@@ -294,9 +256,7 @@ async fn apply_filters(plan: &Plan, steps: &mut [Step<'_>], db: &mut Connection)
             change.new.take_if(|_| verdicts.next() == Some(false));
             // A row that enters the copy has no old row there to take unchanged values from.
             if let (Some(old), Some(new)) = (&old, &mut change.new) {
-                *new = (0..new.len())
-                    .map(|at| resolved(new, Some(old), at))
-                    .collect();
+                *new = (0..new.len()).map(|at| resolved(new, Some(old), at)).collect();
                 change.is_update = false;
             }
         }
@@ -331,10 +291,8 @@ impl Encoder {
                 Value::Unchanged if change.is_update && !is_key() => row::push_unchanged(out),
                 Value::Null | Value::Unchanged => {
                     let column = &schema.columns[at].name;
-                    let message = format!(
-                        "the stream left out the column \"{column}\" of {}",
-                        schema.name
-                    );
+                    let message =
+                        format!("the stream left out the column \"{column}\" of {}", schema.name);
                     return Err(Error::HistoryBroken(message));
                 }
             }
@@ -343,46 +301,21 @@ impl Encoder {
         self.key.clear();
         self.row.clear();
         if let Some(old) = old {
-            schema
-                .key
-                .iter()
-                .try_for_each(|&at| push(&mut self.key, at, old[at]))?;
+            schema.key.iter().try_for_each(|&at| push(&mut self.key, at, old[at]))?;
         }
         let Some(new) = &change.new else {
-            return Ok(old.map(|_| Record::Delete {
-                table,
-                key: &self.key,
-            }));
+            return Ok(old.map(|_| Record::Delete { table, key: &self.key }));
         };
         for (at, &value) in new.iter().enumerate().take(schema.columns.len()) {
             let is_toasted_key = value == Value::Unchanged && schema.key.contains(&at);
-            push(
-                &mut self.row,
-                at,
-                if is_toasted_key {
-                    resolved(new, old, at)
-                } else {
-                    value
-                },
-            )?;
+            push(&mut self.row, at, if is_toasted_key { resolved(new, old, at) } else { value })?;
         }
         if !change.is_update {
-            return Ok(Some(Record::Insert {
-                table,
-                row: &self.row,
-            }));
+            return Ok(Some(Record::Insert { table, row: &self.row }));
         }
-        let moved = |old: &&Tuple<'_>| {
-            schema
-                .key
-                .iter()
-                .any(|&at| resolved(new, Some(old), at) != old[at])
-        };
+        let moved =
+            |old: &&Tuple<'_>| schema.key.iter().any(|&at| resolved(new, Some(old), at) != old[at]);
         let old_key = old.filter(moved).map(|_| &self.key[..]);
-        Ok(Some(Record::Update {
-            table,
-            old_key,
-            row: &self.row,
-        }))
+        Ok(Some(Record::Update { table, old_key, row: &self.row }))
     }
 }

@@ -30,31 +30,17 @@ pub async fn publish(db: &mut Connection, names: &Names, plans: &[&Plan]) -> Res
         WHERE pubname = $1";
 
     let name = &names.slot;
-    let ours: Vec<_> = plans
-        .iter()
-        .filter(|plan| plan.publication == *name)
-        .collect();
+    let ours: Vec<_> = plans.iter().filter(|plan| plan.publication == *name).collect();
     if ours.is_empty() {
         return db.execute(&names.drop_publication_sql()).await.map(drop);
     }
-    let mut missing: BTreeMap<_, _> = ours
-        .iter()
-        .flat_map(|plan| plan.leaves())
-        .map(|leaf| (leaf.oid, &leaf.name))
-        .collect();
+    let mut missing: BTreeMap<_, _> =
+        ours.iter().flat_map(|plan| plan.leaves()).map(|leaf| (leaf.oid, &leaf.name)).collect();
     let mut statements = Vec::new();
-    if db
-        .query("SELECT FROM pg_publication WHERE pubname = $1", &[name])
-        .await?
-        .is_empty()
-    {
+    if db.query("SELECT FROM pg_publication WHERE pubname = $1", &[name]).await?.is_empty() {
         let version = catalog::server(db, name).await?.version;
         let generated = " WITH (publish_generated_columns = stored)";
-        let options = if version >= GENERATED_COLUMNS_VERSION {
-            generated
-        } else {
-            ""
-        };
+        let options = if version >= GENERATED_COLUMNS_VERSION { generated } else { "" };
         statements.push(format!("CREATE PUBLICATION {name}{options}"));
     }
     for entry in db.select::<Entry>(ENTRIES, &[name]).await? {
@@ -66,10 +52,7 @@ pub async fn publish(db: &mut Connection, names: &Names, plans: &[&Plan]) -> Res
         }
     }
     let add = |table: &&TableName| {
-        format!(
-            "ALTER PUBLICATION {name} ADD TABLE ONLY {}",
-            sql::table(table)
-        )
+        format!("ALTER PUBLICATION {name} ADD TABLE ONLY {}", sql::table(table))
     };
     statements.extend(missing.values().map(add));
     // A transaction each: holding one table's lock while waiting for another's could deadlock with DDL.
@@ -113,10 +96,7 @@ impl Supplied {
         let Some(supplied) = db.select::<Self>(SQL, &[name]).await?.pop() else {
             let message = format!("the publication {quoted} does not exist");
             refusals.push(unusable(message, format!("CREATE PUBLICATION {quoted};")));
-            return Ok(Self {
-                name: name.into(),
-                ..Self::default()
-            });
+            return Ok(Self { name: name.into(), ..Self::default() });
         };
         if !supplied.sends_every_operation {
             refusals.push(unusable(
@@ -136,20 +116,13 @@ impl Supplied {
     pub fn covers(&self, check: &TableCheck<'_>) -> Result<(), Refusal> {
         let (publication, root) = (identifier(&self.name), &check.relations[0]);
         let alter = |verb: &str, name: &TableName| {
-            format!(
-                "ALTER PUBLICATION {publication} {verb} TABLE {};",
-                sql::table(name)
-            )
+            format!("ALTER PUBLICATION {publication} {verb} TABLE {};", sql::table(name))
         };
         if !check.streams_as_root() && !check.leaves().all(|leaf| self.sends(leaf.oid)) {
             let message = format!("the publication {publication} leaves out {}", root.name);
             return Err(unusable(message, alter("ADD", &root.name)));
         }
-        match check
-            .relations
-            .iter()
-            .find(|relation| self.narrowed.contains(&relation.oid))
-        {
+        match check.relations.iter().find(|relation| self.narrowed.contains(&relation.oid)) {
             None => Ok(()),
             Some(catalog::Relation { name, .. }) => Err(unusable(
                 format!(

@@ -37,11 +37,7 @@ pub struct Replay {
 impl Replay {
     /// For an epoch that starts at `epoch_start`, and a stream that starts at `confirmed`.
     pub fn new(epoch_start: u64, stored: Captured, served: Captured, confirmed: u64) -> Self {
-        Self {
-            epoch_start,
-            ends: [stored, served],
-            checked: confirmed,
-        }
+        Self { epoch_start, ends: [stored, served], checked: confirmed }
     }
 
     pub(crate) fn last_stored(&self) -> Commit {
@@ -65,11 +61,7 @@ impl Replay {
                 && commit.position >= end.last_commit.position
                 && commit != end.last_commit
         };
-        if self.ends.iter().any(contradicts) {
-            Err(diverged())
-        } else {
-            Ok(())
-        }
+        if self.ends.iter().any(contradicts) { Err(diverged()) } else { Ok(()) }
     }
 
     /// Checks a stretch of the stream, up to `position`, that holds no transaction of the epoch.
@@ -77,11 +69,7 @@ impl Replay {
         let skipped = self.checked + 1..=position;
         self.checked = self.checked.max(position);
         let is_missing = |end: &Captured| skipped.contains(&end.last_commit.position);
-        if self.ends.iter().any(is_missing) {
-            Err(diverged())
-        } else {
-            Ok(())
-        }
+        if self.ends.iter().any(is_missing) { Err(diverged()) } else { Ok(()) }
     }
 }
 
@@ -97,10 +85,8 @@ mod tests {
 
     /// Replays commits of (position, time) over a history stored to 60 and served to 90.
     fn passes(confirmed: u64, commits: &[(u64, i64)]) -> bool {
-        let end = |through, position, time| Captured {
-            through,
-            last_commit: Commit { position, time },
-        };
+        let end =
+            |through, position, time| Captured { through, last_commit: Commit { position, time } };
         let mut replay = Replay::new(10, end(60, 50, 5), end(90, 80, 8), confirmed);
         let mut meet =
             |&(position, time): &(u64, i64)| replay.meet(position - 1, Commit { position, time });

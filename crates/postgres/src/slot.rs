@@ -39,30 +39,20 @@ pub async fn drop_slot(db: &mut Connection, names: &Names) -> Result<()> {
     const EVICT: &str = "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots
                          WHERE slot_name = $1 AND active";
     db.query(EVICT, &[&names.slot]).await?;
-    db.execute(&names.drop_slot_sql())
-        .await
-        .map(drop)
-        .map_err(|error| match error.code() {
-            OBJECT_IN_USE => Error::Blocked(format!(
-                "a relay still reads the slot {}; stop it",
-                names.slot
-            )),
-            _ => error,
-        })
+    db.execute(&names.drop_slot_sql()).await.map(drop).map_err(|error| match error.code() {
+        OBJECT_IN_USE => {
+            Error::Blocked(format!("a relay still reads the slot {}; stop it", names.slot))
+        }
+        _ => error,
+    })
 }
 
 /// Drops all that a dataset made in the database: its slot, and its publication unless that was supplied.
 pub async fn remove(source: &Source, names: &Names) -> Result<()> {
     let mut db = Connection::open_for(source, Capture::Reload).await?;
     drop_slot(&mut db, names).await?;
-    let commit = if db.is_pooled {
-        "RESET ALL; COMMIT"
-    } else {
-        ""
-    };
-    db.execute(&format!("{}; {commit}", names.drop_publication_sql()))
-        .await
-        .map(drop)
+    let commit = if db.is_pooled { "RESET ALL; COMMIT" } else { "" };
+    db.execute(&format!("{}; {commit}", names.drop_publication_sql())).await.map(drop)
 }
 
 /// The replication session of the one relay that may capture. The right ends with the session,
@@ -101,18 +91,12 @@ impl SlotHolder {
         session
             .execute("SET wal_sender_timeout = '10s'; SET idle_session_timeout = '2min'")
             .await?;
-        if !granted(
-            session
-                .execute(&format!("SELECT pg_try_advisory_lock({key})"))
-                .await?,
-        )? {
+        if !granted(session.execute(&format!("SELECT pg_try_advisory_lock({key})")).await?)? {
             return Ok(None);
         }
         // A frozen predecessor's SQL session outlives its right, and could drop our slot when it wakes.
-        let (high, low) = (
-            (names.lock_key >> 33) as u32 & i32::MAX as u32,
-            names.lock_key as u32 >> 1,
-        );
+        let (high, low) =
+            ((names.lock_key >> 33) as u32 & i32::MAX as u32, names.lock_key as u32 >> 1);
         db.execute(&format!(
             "SELECT pg_terminate_backend(pid) FROM pg_locks
              WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({high}, {low}, 2)
@@ -121,11 +105,7 @@ impl SlotHolder {
         ))
         .await?;
         let system = identify(&mut session).await?;
-        Ok(Some(Self {
-            session,
-            names: names.clone(),
-            system,
-        }))
+        Ok(Some(Self { session, names: names.clone(), system }))
     }
 
     /// Where the log is flushed to now. It fails if the right to capture has been lost.
@@ -158,24 +138,16 @@ impl SlotHolder {
             FAILOVER_SLOTS_VERSION.. => "(SNAPSHOT 'nothing', FAILOVER true)",
             _ => "NOEXPORT_SNAPSHOT",
         };
-        create(
-            &mut self.session,
-            db,
-            &format!("{name} LOGICAL pgoutput {options}"),
-            patience,
-        )
-        .await
-        .map(drop)
+        create(&mut self.session, db, &format!("{name} LOGICAL pgoutput {options}"), patience)
+            .await
+            .map(drop)
     }
 }
 
 /// Whether no relay has the right to capture. Asking this first spares a waiting relay a connection.
 pub(crate) async fn is_free(db: &mut Connection, names: &Names) -> Result<bool> {
     let rows = db
-        .execute(&format!(
-            "SELECT pg_try_advisory_xact_lock('{}'::int8)",
-            names.lock_key
-        ))
+        .execute(&format!("SELECT pg_try_advisory_xact_lock('{}'::int8)", names.lock_key))
         .await?;
     db.rollback().await?;
     Ok(only(rows)?.text(0)? == "t")
@@ -183,11 +155,7 @@ pub(crate) async fn is_free(db: &mut Connection, names: &Names) -> Result<bool> 
 
 pub(crate) async fn identify(session: &mut Connection) -> Result<System> {
     let row = only(session.execute("IDENTIFY_SYSTEM").await?)?;
-    Ok(System {
-        id: row.get(0)?,
-        timeline: row.get(1)?,
-        flushed: row.get::<Lsn>(2)?.0,
-    })
+    Ok(System { id: row.get(0)?, timeline: row.get(1)?, flushed: row.get::<Lsn>(2)?.0 })
 }
 
 /// Runs `CREATE_REPLICATION_SLOT`. If that gives up, the server drops the half-made slot itself.
@@ -208,21 +176,13 @@ pub(crate) async fn create(
             FROM pg_prepared_xacts
         ) open ORDER BY age(xid) DESC LIMIT 1";
 
-    session
-        .execute(&format!("SET lock_timeout = {}", patience.as_millis()))
-        .await?;
-    match session
-        .execute(&format!("CREATE_REPLICATION_SLOT {arguments}"))
-        .await
-    {
+    session.execute(&format!("SET lock_timeout = {}", patience.as_millis())).await?;
+    match session.execute(&format!("CREATE_REPLICATION_SLOT {arguments}")).await {
         Err(error) if error.code() == LOCK_NOT_AVAILABLE => {
             let oldest = db.execute(OLDEST_TRANSACTION).await?;
-            let blocker = oldest
-                .first()
-                .map_or(Ok("one that has ended since"), |row| row.text(0))?;
-            Err(Error::Blocked(format!(
-                "making a slot waits for an open transaction: {blocker}"
-            )))
+            let blocker =
+                oldest.first().map_or(Ok("one that has ended since"), |row| row.text(0))?;
+            Err(Error::Blocked(format!("making a slot waits for an open transaction: {blocker}")))
         }
         created => only(created?),
     }

@@ -53,21 +53,12 @@ impl<'a> SnapshotReader<'a> {
         let position = exported.get::<Lsn>(1)?.0;
         session.begin(ONE_SNAPSHOT).await?;
         session
-            .execute(&format!(
-                "SET TRANSACTION SNAPSHOT {}",
-                literal(exported.text(2)?)
-            ))
+            .execute(&format!("SET TRANSACTION SNAPSHOT {}", literal(exported.text(2)?)))
             .await?;
         // Closing it drops the slot, which would keep the log for as long as the copy takes.
         drop(exporter);
 
-        let mut reader = Self {
-            session,
-            plan,
-            position,
-            timeline,
-            as_of,
-        };
+        let mut reader = Self { session, plan, position, timeline, as_of };
         let locked = reader.lock(names).await;
         plan.verify(db).await?;
         locked?;
@@ -83,18 +74,9 @@ impl<'a> SnapshotReader<'a> {
         names: &Names,
         advances: bool,
     ) -> Result<Self> {
-        let (as_of, position) = (
-            now(session).await?,
-            poll::log_position(session, advances).await?,
-        );
+        let (as_of, position) = (now(session).await?, poll::log_position(session, advances).await?);
         session.begin(ONE_SNAPSHOT).await?;
-        let mut reader = Self {
-            session,
-            plan,
-            position,
-            timeline: 0,
-            as_of,
-        };
+        let mut reader = Self { session, plan, position, timeline: 0, as_of };
         if let Err(error) = reader.lock(names).await {
             reader.session.rollback().await?;
             return Err(error);
@@ -131,10 +113,9 @@ impl<'a> SnapshotReader<'a> {
         })?;
         // To a snapshot from before its truncation or rewrite, a table looks empty.
         match self.session.execute(REWRITTEN).await?.first() {
-            Some(table) => Err(Error::Blocked(format!(
-                "{} was rewritten just now",
-                table.text(0)?
-            ))),
+            Some(table) => {
+                Err(Error::Blocked(format!("{} was rewritten just now", table.text(0)?)))
+            }
             None => Ok(()),
         }
     }
@@ -164,9 +145,7 @@ impl<'a> SnapshotReader<'a> {
         let name = sql::table(&table.schema.name);
         self.session.execute(USERS_PATH).await?;
         self.session
-            .start_copy(&format!(
-                "COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT"
-            ))
+            .start_copy(&format!("COPY (SELECT {columns} FROM {name} WHERE {predicate}) TO STDOUT"))
             .await
     }
 
@@ -189,11 +168,7 @@ impl<'a> SnapshotReader<'a> {
 }
 
 async fn now(db: &mut Connection) -> Result<Timestamp> {
-    only(
-        db.execute("SELECT to_json(clock_timestamp()) #>> '{}'")
-            .await?,
-    )?
-    .get(0)
+    only(db.execute("SELECT to_json(clock_timestamp()) #>> '{}'").await?)?.get(0)
 }
 
 fn without_values(error: Error) -> Error {

@@ -75,10 +75,7 @@ pub(crate) enum ChannelBinding {
 impl Source {
     /// Reads the connection string and TLS files that the environment names, as they are now.
     pub fn from_env() -> Result<Self> {
-        let text = match (
-            env::var(variable::DATABASE_URL),
-            env::var(variable::DATABASE_URL_FILE),
-        ) {
+        let text = match (env::var(variable::DATABASE_URL), env::var(variable::DATABASE_URL_FILE)) {
             (Ok(text), _) => text,
             (_, Ok(path)) => fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?,
             _ => return Err(Error::Settings(format!("set {}", variable::DATABASE_URL))),
@@ -90,9 +87,7 @@ impl Source {
             }
         }
         let read = |name: &str, keyword: &str| {
-            let path = env::var(name)
-                .ok()
-                .or_else(|| keywords.get(keyword).cloned());
+            let path = env::var(name).ok().or_else(|| keywords.get(keyword).cloned());
             path.filter(|path| !path.is_empty() && path != "system")
                 .map(|path| fs::read(&path).map_err(|error| unreadable(&path, error)))
                 .transpose()
@@ -196,22 +191,10 @@ fn hosts(
     let mut addresses = addresses.iter().flat_map(|list| list.split(','));
     let host = |(name, port): (&str, &str)| {
         Ok(Host {
-            name: if name.is_empty() {
-                "/var/run/postgresql"
-            } else {
-                name
-            }
-            .into(),
-            address: addresses
-                .next()
-                .filter(|address| !address.is_empty())
-                .map(Into::into),
-            port: if port.is_empty() {
-                Ok(5432)
-            } else {
-                port.parse()
-            }
-            .map_err(|_| "the port is not a number")?,
+            name: if name.is_empty() { "/var/run/postgresql" } else { name }.into(),
+            address: addresses.next().filter(|address| !address.is_empty()).map(Into::into),
+            port: if port.is_empty() { Ok(5432) } else { port.parse() }
+                .map_err(|_| "the port is not a number")?,
         })
     };
     names.split(',').zip(ports).map(host).collect()

@@ -17,11 +17,7 @@ pub(crate) fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> St
 }
 
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// The text of an `oid[]` parameter.

@@ -76,11 +76,8 @@ impl ChangeStream {
         let mut heard = false;
         loop {
             let has_news = self.batcher.has_commit() || self.batcher.is_full();
-            let interval = if self.batcher.has_moved() {
-                PROGRESS_INTERVAL
-            } else {
-                HEARTBEAT_INTERVAL
-            };
+            let interval =
+                if self.batcher.has_moved() { PROGRESS_INTERVAL } else { HEARTBEAT_INTERVAL };
             let deadline = match (has_news, self.batcher.is_between_transactions()) {
                 (true, _) => None,
                 (false, true) if heard => Some(self.last_batch + interval),
@@ -89,10 +86,9 @@ impl ChangeStream {
             let message = match deadline {
                 _ if self.batcher.is_full() => None,
                 None => self.receiver.arrived().transpose()?,
-                Some(deadline) => timeout_at(deadline, self.receiver.next())
-                    .await
-                    .ok()
-                    .transpose()?,
+                Some(deadline) => {
+                    timeout_at(deadline, self.receiver.next()).await.ok().transpose()?
+                }
             };
             match message {
                 Some((b'd', data)) => self.batcher.accept(data)?,
@@ -187,11 +183,7 @@ impl Batcher {
         let (_log_end, _time) = (data.try_get_u64()?, data.try_get_i64()?);
         // Rows are decoded later, and only by the epochs that want them.
         let is_row = matches!(data.first(), Some(b'I' | b'U' | b'D'));
-        match if is_row {
-            Message::Ignored
-        } else {
-            pgoutput::decode(&data)?
-        } {
+        match if is_row { Message::Ignored } else { pgoutput::decode(&data)? } {
             Message::Begin { xid, .. } => self.open_xid = Some(xid),
             Message::Emitted { prefix, .. } => {
                 if prefix != self.nudge_prefix || self.is_between_transactions() {
@@ -239,8 +231,6 @@ impl Feedback {
         (0..3).for_each(|_| update.put_u64(position));
         update.put_i64(jiff::Timestamp::now().as_microsecond() - pgoutput::POSTGRES_EPOCH_MICROS);
         update.put_u8(1);
-        self.0
-            .send(|out| CopyData::new(&update[..]).map(|data| data.write(out)))
-            .await
+        self.0.send(|out| CopyData::new(&update[..]).map(|data| data.write(out))).await
     }
 }

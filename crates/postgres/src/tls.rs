@@ -89,9 +89,7 @@ impl Tls {
             check_name: mode == SslMode::VerifyFull,
             algorithms: builder.crypto_provider().signature_verification_algorithms,
         };
-        let builder = builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         let config = match files.client {
             None => builder.with_no_client_auth(),
             Some((chain, key)) => {
@@ -102,28 +100,18 @@ impl Tls {
                     .map_err(|error| format!("the client certificate is not usable: {error}"))?
             }
         };
-        Ok(Self {
-            mode,
-            config: Arc::new(config),
-        })
+        Ok(Self { mode, config: Arc::new(config) })
     }
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    parsed
-        .ok()
-        .filter(|all| !all.is_empty())
-        .ok_or(format!("{what} holds no PEM certificate"))
+    parsed.ok().filter(|all| !all.is_empty()).ok_or(format!("{what} holds no PEM certificate"))
 }
 
 /// The `tls-server-end-point` channel binding: the certificate under its signature's hash.
 pub(crate) fn end_point_hash(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
-    let signature = parse_x509_certificate(certificate)
-        .ok()?
-        .1
-        .signature_algorithm
-        .algorithm;
+    let signature = parse_x509_certificate(certificate).ok()?.1.signature_algorithm.algorithm;
     let hashes = [
         (oid::OID_PKCS1_SHA1WITHRSA, &digest::SHA256),
         (oid::OID_PKCS1_SHA256WITHRSA, &digest::SHA256),

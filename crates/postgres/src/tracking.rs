@@ -16,30 +16,17 @@ pub(crate) fn misplaced_fields(spec: &DatasetSpec) -> Vec<Refusal> {
     let is_tracked =
         |table: &Table| table.version_column.is_some() || table.deleted_column.is_some();
     let misplaced = [
-        (
-            "publicationName",
-            source.publication_name.is_some() && capture != Capture::Logical,
-        ),
-        (
-            "pollInterval",
-            source.poll_interval.is_some() && capture == Capture::Logical,
-        ),
+        ("publicationName", source.publication_name.is_some() && capture != Capture::Logical),
+        ("pollInterval", source.poll_interval.is_some() && capture == Capture::Logical),
         (
             "versionColumn or deletedColumn",
             spec.tables.iter().any(is_tracked) && capture != Capture::VersionColumn,
         ),
     ];
     let refusal = |(field, _)| {
-        Refusal::new(
-            "InvalidTable",
-            format!("{field} has no meaning under `capture: {capture:?}`"),
-        )
+        Refusal::new("InvalidTable", format!("{field} has no meaning under `capture: {capture:?}`"))
     };
-    misplaced
-        .into_iter()
-        .filter(|(_, is_misplaced)| *is_misplaced)
-        .map(refusal)
-        .collect()
+    misplaced.into_iter().filter(|(_, is_misplaced)| *is_misplaced).map(refusal).collect()
 }
 
 pub(crate) fn plan(root: &Relation, table: &Table) -> Result<Tracking, Refusal> {
@@ -87,16 +74,11 @@ pub(crate) fn plan(root: &Relation, table: &Table) -> Result<Tracking, Refusal> 
         Some((column, Some(_))) => format!("{column} IS NULL"),
         Some((column, None)) => {
             let fix = format!("ALTER TABLE {quoted} ADD {column} boolean NOT NULL DEFAULT false;");
-            return Err(
-                Refusal::new("ColumnNotFound", format!("{name} has no column {column}"))
-                    .fixed_by(fix),
-            );
+            return Err(Refusal::new("ColumnNotFound", format!("{name} has no column {column}"))
+                .fixed_by(fix));
         }
     };
-    Ok(Tracking {
-        version_column: version.clone(),
-        is_live,
-    })
+    Ok(Tracking { version_column: version.clone(), is_live })
 }
 
 /// The function runs as its owner, so that the table's writers need no right on the sequence.
@@ -107,10 +89,8 @@ fn preparation(root: &Relation, version: &str) -> String {
         identifier(&root.name.schema),
         identifier(&format!("{}_{version}", root.name.name))
     );
-    let body = literal(&format!(
-        "BEGIN NEW.{column} := nextval({}); RETURN NEW; END",
-        literal(&helper)
-    ));
+    let body =
+        literal(&format!("BEGIN NEW.{column} := nextval({}); RETURN NEW; END", literal(&helper)));
     format!(
         "ALTER TABLE {table} ADD {column} bigint NOT NULL DEFAULT 0; \
          CREATE SEQUENCE {helper}; CREATE FUNCTION {helper}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
@@ -123,11 +103,7 @@ fn preparation(root: &Relation, version: &str) -> String {
 /// Concurrently where PostgreSQL can, so that writes go on.
 fn index_sql(table: &TableName, column: &str, is_partitioned: bool) -> String {
     let how = if is_partitioned { "" } else { "CONCURRENTLY " };
-    format!(
-        "CREATE INDEX {how}ON {} ({});",
-        sql::table(table),
-        identifier(column)
-    )
+    format!("CREATE INDEX {how}ON {} ({});", sql::table(table), identifier(column))
 }
 
 /// A warning for each table that every poll would scan.
@@ -139,23 +115,14 @@ pub(crate) async fn unindexed(db: &mut Connection, plan: &Plan) -> Result<Vec<Re
         let Some(Tracking { version_column, .. }) = &table.tracking else {
             continue;
         };
-        if db
-            .query(INDEXES, &[&table.relations[0].to_string(), version_column])
-            .await?
-            .is_empty()
-        {
+        if db.query(INDEXES, &[&table.relations[0].to_string(), version_column]).await?.is_empty() {
             let (name, column) = (&table.schema.name, identifier(version_column));
             let message = format!("{name} has no index on {column}, so each poll reads all of it");
-            warnings.push(
-                Refusal::new("NoVersionIndex", message).fixed_by(index_sql(
-                    name,
-                    version_column,
-                    table
-                        .leaves
-                        .first()
-                        .is_none_or(|leaf| leaf.oid != table.relations[0]),
-                )),
-            );
+            warnings.push(Refusal::new("NoVersionIndex", message).fixed_by(index_sql(
+                name,
+                version_column,
+                table.leaves.first().is_none_or(|leaf| leaf.oid != table.relations[0]),
+            )));
         }
     }
     Ok(warnings)

@@ -37,8 +37,7 @@ impl CatalogWatch {
     /// Readies a session for [`CatalogWatch::check`]. Call it once.
     pub async fn prepare(db: &mut Connection) -> Result<()> {
         // The query runs for every batch, so it is planned once, and for index lookups.
-        db.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off")
-            .await?;
+        db.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off").await?;
         db.execute("SET max_parallel_workers_per_gather = 0; SET statement_timeout = '30s'")
             .await?;
         let sql = fingerprint::facts_sql(db, MOMENT).await?;
@@ -47,11 +46,7 @@ impl CatalogWatch {
 
     /// A watch over this plan.
     pub fn new(plan: Arc<Plan>) -> Self {
-        Self {
-            parameters: fingerprint::parameters(&plan),
-            plan,
-            passed: Vec::new(),
-        }
+        Self { parameters: fingerprint::parameters(&plan), plan, passed: Vec::new() }
     }
 
     /// Passes if the plan still holds in a snapshot that sees the transactions `xids`.
@@ -71,8 +66,7 @@ impl CatalogWatch {
                 continue;
             }
             if rows != self.passed {
-                self.plan
-                    .holds_under(&Fingerprint::of(&self.plan, &rows)?)?;
+                self.plan.holds_under(&Fingerprint::of(&self.plan, &rows)?)?;
                 self.passed = rows;
             }
             return Ok(moment);
@@ -96,21 +90,9 @@ fn parse_moment(text: &str) -> Option<(Snapshot, Moment)> {
     let [snapshot, flushed, time] = text.split(' ').collect::<Vec<_>>().try_into().ok()?;
     let [_, xmax, running] = snapshot.split(':').collect::<Vec<_>>().try_into().ok()?;
     let xid = |text: &str| text.parse::<u64>().ok().map(|full| full as u32);
-    let running = running
-        .split_terminator(',')
-        .map(xid)
-        .collect::<Option<_>>()?;
-    let moment = Moment {
-        flushed: flushed.parse().ok()?,
-        time: time.parse().ok()?,
-    };
-    Some((
-        Snapshot {
-            first_unassigned: xid(xmax)?,
-            running,
-        },
-        moment,
-    ))
+    let running = running.split_terminator(',').map(xid).collect::<Option<_>>()?;
+    let moment = Moment { flushed: flushed.parse().ok()?, time: time.parse().ok()? };
+    Some((Snapshot { first_unassigned: xid(xmax)?, running }, moment))
 }
 
 #[cfg(test)]

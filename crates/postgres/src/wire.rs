@@ -19,13 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 pub(crate) fn split(transport: Box<dyn Transport>) -> (Receiver, Sender) {
     let (read, write) = tokio::io::split(transport);
-    (
-        Receiver {
-            read,
-            buffer: BytesMut::new(),
-        },
-        Sender(write),
-    )
+    (Receiver { read, buffer: BytesMut::new() }, Sender(write))
 }
 
 pub(crate) struct Receiver {
@@ -61,9 +55,7 @@ impl Receiver {
         };
         let (tag, length) = (header.get_u8(), header.get_u32() as usize);
         if !(4..=MAX_MESSAGE_BYTES).contains(&length) {
-            return Err(Error::Protocol(
-                "this is not the PostgreSQL protocol".into(),
-            ));
+            return Err(Error::Protocol("this is not the PostgreSQL protocol".into()));
         }
         if self.buffer.len() <= length {
             return Ok(None);
@@ -89,9 +81,7 @@ impl Sender {
 
 /// Takes `length` bytes off the front.
 pub(crate) fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
-    input
-        .split_off(..length)
-        .ok_or_else(|| Error::Protocol("a message is cut short".into()))
+    input.split_off(..length).ok_or_else(|| Error::Protocol("a message is cut short".into()))
 }
 
 /// Takes a string that ends with a zero byte off the front.
@@ -103,13 +93,8 @@ pub(crate) fn take_string(input: &mut &[u8]) -> Result<String> {
 /// Reads the body of an ErrorResponse.
 pub(crate) fn server_error(body: &[u8]) -> Error {
     let field = |tag: u8| {
-        let value = body
-            .split(|&byte| byte == 0)
-            .find_map(|field| field.strip_prefix(&[tag]));
+        let value = body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[tag]));
         String::from_utf8_lossy(value.unwrap_or_default()).into_owned()
     };
-    Error::Server {
-        code: field(b'C'),
-        message: field(b'M'),
-    }
+    Error::Server { code: field(b'C'), message: field(b'M') }
 }

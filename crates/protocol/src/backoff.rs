@@ -13,11 +13,7 @@ pub struct Backoff {
 impl Backoff {
     /// Starts at `first`, and never passes `longest`.
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self {
-            first,
-            longest,
-            next: first,
-        }
+        Self { first, longest, next: first }
     }
 
     /// The next pause.

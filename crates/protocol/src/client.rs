@@ -53,10 +53,7 @@ impl RelayClient {
             .read_timeout(SILENCE_TIMEOUT);
         if let Some(pem) = ca_pem {
             let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
-            ensure!(
-                !roots.is_empty(),
-                "the relay's CA file holds no PEM certificate"
-            );
+            ensure!(!roots.is_empty(), "the relay's CA file holds no PEM certificate");
             builder = builder.tls_certs_only(roots);
         } else if url.scheme() == "http" {
             // Spares loading the system's roots, which an image may not have.
@@ -65,46 +62,30 @@ impl RelayClient {
         if let (Some(address), Some(host)) = (address, url.host_str()) {
             builder = builder.resolve(host, address);
         }
-        Ok(Self {
-            http: builder.build()?,
-            url,
-            token: token.map(|token| token.trim().into()),
-        })
+        Ok(Self { http: builder.build()?, url, token: token.map(|token| token.trim().into()) })
     }
 
     /// What the relay knows of its dataset and pods.
     pub async fn status(&self) -> Result<RelayStatus> {
-        Ok(self
-            .send(self.request(Method::GET, route::STATUS)?)
-            .await?
-            .json()
-            .await?)
+        Ok(self.send(self.request(Method::GET, route::STATUS)?).await?.json().await?)
     }
 
     /// Tells the relay how a pod is doing.
     pub async fn report(&self, report: &PodReport) -> Result<()> {
-        self.send(self.request(Method::POST, route::PODS)?.json(report))
-            .await
-            .map(drop)
+        self.send(self.request(Method::POST, route::PODS)?.json(report)).await.map(drop)
     }
 
     /// Tells the relay that a pod is going away.
     pub async fn leave(&self, name: &str) -> Result<()> {
-        self.send(self.request(Method::DELETE, route::PODS)?.json(name))
-            .await
-            .map(drop)
+        self.send(self.request(Method::DELETE, route::PODS)?.json(name)).await.map(drop)
     }
 
     /// Asks for everything after `cursor`.
     pub async fn follow(&self, cursor: Version) -> Result<Following> {
-        let request = self
-            .request(Method::GET, route::DELTAS)?
-            .query(&[("after", cursor)]);
+        let request = self.request(Method::GET, route::DELTAS)?.query(&[("after", cursor)]);
         let response = self.send(request).await?;
         if response.status() == StatusCode::GONE {
-            return Ok(Following::Gone {
-                snapshot: response.json().await?,
-            });
+            return Ok(Following::Gone { snapshot: response.json().await? });
         }
         let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
         Ok(Following::Frames(delta::frames(bytes).boxed()))
@@ -118,18 +99,12 @@ impl RelayClient {
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let relay = self.url.origin().ascii_serialization();
         let response = request.send().await.map_err(|error| {
-            anyhow!(
-                "cannot reach the relay at {relay}: {}",
-                anyhow!(error).root_cause()
-            )
+            anyhow!("cannot reach the relay at {relay}: {}", anyhow!(error).root_cause())
         })?;
         let status = response.status();
         if !status.is_success() && status != StatusCode::GONE {
             let text = response.text().await.unwrap_or_default();
-            bail!(
-                "the relay at {relay} answered {status}: {}",
-                text.lines().next().unwrap_or("")
-            );
+            bail!("the relay at {relay} answered {status}: {}", text.lines().next().unwrap_or(""));
         }
         Ok(response)
     }

@@ -52,17 +52,10 @@ pub enum Record<'a> {
     /// The transaction ends, and makes the version at `position`.
     Commit { position: u64 },
     /// Every commit up to `through` came before this record, and the database was there at `as_of`.
-    Progress {
-        through: u64,
-        as_of: i64,
-        last_commit: u64,
-    },
+    Progress { through: u64, as_of: i64, last_commit: u64 },
     /// The relay's own heartbeat, which no segment holds: the newest snapshot in the bucket, and
     /// whether the follower has been sent all that there was when it connected.
-    Head {
-        snapshot: Option<Version>,
-        caught_up: bool,
-    },
+    Head { snapshot: Option<Version>, caught_up: bool },
 }
 
 /// A frame being written.
@@ -104,9 +97,7 @@ impl FrameWriter {
 /// Cuts a byte stream into frames, without their lengths. An impossible length, or an end within a
 /// frame, is [`io::ErrorKind::InvalidData`].
 pub fn frames(bytes: impl AsyncRead) -> impl Stream<Item = io::Result<BytesMut>> {
-    let codec = LengthDelimitedCodec::builder()
-        .max_frame_length(MAX_FRAME_BYTES)
-        .new_codec();
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
     FramedRead::with_capacity(bytes, WholeFrames(codec), 64 << 10)
 }
 

@@ -145,10 +145,7 @@ pub struct PodReport {
 impl Problem {
     /// A problem with the given reason.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            message: message.into(),
-        }
+        Self { reason: reason.into(), message: message.into() }
     }
 }
 

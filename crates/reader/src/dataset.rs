@@ -28,10 +28,7 @@ pub fn open(dataset: impl AsRef<Path>) -> Result<Dataset> {
         return Dataset::open(dataset);
     }
     let root = std::env::var_os("TABLECAST_DIR").filter(|root| !root.is_empty());
-    Dataset::open(
-        root.map_or(DEFAULT_ROOT.into(), PathBuf::from)
-            .join(dataset),
-    )
+    Dataset::open(root.map_or(DEFAULT_ROOT.into(), PathBuf::from).join(dataset))
 }
 
 /// A live copy of some tables. Open it once and share it: clones are cheap.
@@ -85,9 +82,7 @@ impl Dataset {
     /// The time since the database was last known to be in the copy's state. It grows during an
     /// outage, and not when the database is merely idle.
     pub fn age(&self) -> Duration {
-        SystemTime::now()
-            .duration_since(self.as_of())
-            .unwrap_or_default()
+        SystemTime::now().duration_since(self.as_of()).unwrap_or_default()
     }
 
     /// When the database was last known to be in the copy's state.
@@ -131,9 +126,8 @@ impl Shared {
             if stamp.entries() == 0 {
                 return Err(Error::not_ready(&self.directory));
             }
-            if let Some(latest) = latest
-                .as_ref()
-                .filter(|latest| latest.header.number == stamp.layout())
+            if let Some(latest) =
+                latest.as_ref().filter(|latest| latest.header.number == stamp.layout())
             {
                 return Ok((latest.clone(), stamp));
             }
@@ -176,11 +170,7 @@ impl Shared {
 
     fn clear_lanes(&self, keep: Option<u32>) {
         for lane in &self.lanes {
-            if lane
-                .load()
-                .as_ref()
-                .is_some_and(|pin| Some(pin.layout.header.number) != keep)
-            {
+            if lane.load().as_ref().is_some_and(|pin| Some(pin.layout.header.number) != keep) {
                 lane.store(None);
             }
         }

@@ -18,27 +18,19 @@ impl<'a> Row<'a> {
         let cells = self.cells().collect::<Result<Vec<_>>>()?;
         let last_read = std::cell::Cell::new(None);
         let values =
-            cells
-                .into_iter()
-                .zip(self.types())
-                .enumerate()
-                .map(|(position, (cell, &ty))| {
-                    last_read.set(Some(position));
-                    (self.name_at(position), Typed { cell, ty })
-                });
+            cells.into_iter().zip(self.types()).enumerate().map(|(position, (cell, &ty))| {
+                last_read.set(Some(position));
+                (self.name_at(position), Typed { cell, ty })
+            });
         // An error after the last column is about the row, such as a missing field.
         let values = values.chain(std::iter::from_fn(|| last_read.take().and(None)));
         T::deserialize(Columns(values)).map_err(|Problem(problem)| {
-            let column = last_read
-                .get()
-                .map(|position| format!("column {} of ", self.name_at(position)));
+            let column =
+                last_read.get().map(|position| format!("column {} of ", self.name_at(position)));
             let (column, wanted) = (column.unwrap_or_default(), std::any::type_name::<T>());
             Error::new(
                 ErrorKind::WrongType,
-                format!(
-                    "cannot read {column}{} into {wanted}: {problem}",
-                    self.table().name
-                ),
+                format!("cannot read {column}{} into {wanted}: {problem}", self.table().name),
             )
         })
     }
@@ -68,11 +60,7 @@ impl de::Error for Problem {
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        let hint = if found == Unexpected::Unit {
-            ", and found null; use an Option"
-        } else {
-            ""
-        };
+        let hint = if found == Unexpected::Unit { ", and found null; use an Option" } else { "" };
         Self(format!("expected {expected}{hint}"))
     }
 
@@ -92,8 +80,7 @@ impl<'a, I: Iterator<Item = (&'a str, Typed<'a>)>> Deserializer<'a> for Columns<
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
         visitor.visit_map(MapDeserializer::new(
-            self.0
-                .map(|(name, value)| (BorrowedStrDeserializer::new(name), value)),
+            self.0.map(|(name, value)| (BorrowedStrDeserializer::new(name), value)),
         ))
     }
 
@@ -132,15 +119,12 @@ impl<'a> Typed<'a> {
     }
 
     fn text(self) -> Result<String, Problem> {
-        self.read::<String>()
-            .ok_or_else(|| Problem("the text is not UTF-8".to_owned()))
+        self.read::<String>().ok_or_else(|| Problem("the text is not UTF-8".to_owned()))
     }
 
     fn number<T: std::str::FromStr>(self) -> Option<T> {
-        let numeric = matches!(
-            self.ty.kind,
-            Kind::Decimal { .. } | Kind::WideDecimal { .. } | Kind::Numeric
-        );
+        let numeric =
+            matches!(self.ty.kind, Kind::Decimal { .. } | Kind::WideDecimal { .. } | Kind::Numeric);
         numeric.then(|| self.read::<String>()?.parse().ok())?
     }
 
@@ -189,13 +173,10 @@ impl<'a> Deserializer<'a> for Typed<'a> {
             |json, visitor| json.deserialize_any(visitor),
             |visitor| match (self.cell, self.ty.kind) {
                 (Cell::Null, _) => visitor.visit_unit(),
-                (Cell::Bytes(array), kind) if self.ty.array => {
-                    SeqDeserializer::new(kind.elements(array).map(|cell| Self {
-                        cell,
-                        ty: kind.into(),
-                    }))
-                    .deserialize_any(visitor)
-                }
+                (Cell::Bytes(array), kind) if self.ty.array => SeqDeserializer::new(
+                    kind.elements(array).map(|cell| Self { cell, ty: kind.into() }),
+                )
+                .deserialize_any(visitor),
                 (Cell::Bytes(bytes), Kind::Bytea) => visitor.visit_borrowed_bytes(bytes),
                 (Cell::Int(value), Kind::Bool) => visitor.visit_bool(value != 0),
                 (Cell::Int(value), Kind::Int2 | Kind::Int4 | Kind::Int8 | Kind::Oid) => {
@@ -229,11 +210,7 @@ impl<'a> Deserializer<'a> for Typed<'a> {
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if self.cell == Cell::Null {
-            visitor.visit_none()
-        } else {
-            visitor.visit_some(self)
-        }
+        if self.cell == Cell::Null { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(
@@ -246,13 +223,9 @@ impl<'a> Deserializer<'a> for Typed<'a> {
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
         match (self.cell, self.ty) {
-            (
-                Cell::Bytes(bytes),
-                ColumnType {
-                    kind: Kind::Bytea | Kind::Uuid,
-                    array: false,
-                },
-            ) => SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor),
+            (Cell::Bytes(bytes), ColumnType { kind: Kind::Bytea | Kind::Uuid, array: false }) => {
+                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+            }
             _ => self.deserialize_any(visitor),
         }
     }

@@ -28,9 +28,7 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     /// The cells of the row's key.
     pub fn key(&self) -> Result<Vec<Cell<'a>>> {
-        self.new
-            .or(self.old)
-            .map_or(Ok(Vec::new()), |row| row.key())
+        self.new.or(self.old).map_or(Ok(Vec::new()), |row| row.key())
     }
 }
 
@@ -45,14 +43,8 @@ impl View {
     /// schemas or copies: tables are matched by name. If a table's columns differ, all its rows do;
     /// if its key does, all are deleted and then inserted.
     pub fn changes_since<'a>(&'a self, old: &'a View) -> Changes<'a> {
-        let dropped = old
-            .tables()
-            .filter(|table| self.table_named(table.name()).is_none());
-        Changes::new(
-            old,
-            self,
-            self.tables().chain(dropped).map(|table| table.name()),
-        )
+        let dropped = old.tables().filter(|table| self.table_named(table.name()).is_none());
+        Changes::new(old, self, self.tables().chain(dropped).map(|table| table.name()))
     }
 
     /// [`View::changes_since`] for some tables only. One that both views lack has no changes.
@@ -67,13 +59,9 @@ impl View {
 
 impl<'a> Changes<'a> {
     fn new<'n>(old: &'a View, new: &'a View, names: impl Iterator<Item = &'n TableName>) -> Self {
-        let tables: Vec<_> = names
-            .map(|name| [old, new].map(|view| view.table_named(name)))
-            .collect();
-        Self {
-            tables: tables.into_iter(),
-            current: None,
-        }
+        let tables: Vec<_> =
+            names.map(|name| [old, new].map(|view| view.table_named(name))).collect();
+        Self { tables: tables.into_iter(), current: None }
     }
 }
 
@@ -82,16 +70,9 @@ impl<'a> Iterator for Changes<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            match self
-                .current
-                .as_mut()
-                .and_then(|merge| merge.next().transpose())
-            {
+            match self.current.as_mut().and_then(|merge| merge.next().transpose()) {
                 Some(Err(error)) => {
-                    *self = Self {
-                        tables: Vec::new().into_iter(),
-                        current: None,
-                    };
+                    *self = Self { tables: Vec::new().into_iter(), current: None };
                     return Some(Err(error));
                 }
                 Some(change) => return Some(change),
@@ -140,11 +121,7 @@ impl<'a> Merge<'a> {
             match (old, new) {
                 (Some(old), Some(new)) if self.same_columns && same_cells(old, new)? => {}
                 _ => {
-                    return Ok(Some(Change {
-                        table: self.table.name(),
-                        old,
-                        new,
-                    }));
+                    return Ok(Some(Change { table: self.table.name(), old, new }));
                 }
             }
         }
@@ -155,9 +132,7 @@ impl<'a> Merge<'a> {
 fn compare_keys(table: Table<'_>, left: Row<'_>, right: Row<'_>) -> Checked<Ordering> {
     let positions = left.format.map.key.iter().zip(&right.format.map.key);
     for (column, (in_left, in_right)) in table.map.info.key.iter().zip(positions) {
-        let order = column
-            .ty
-            .compare(left.read(*in_left)?, right.read(*in_right)?);
+        let order = column.ty.compare(left.read(*in_left)?, right.read(*in_right)?);
         if order.is_ne() {
             return Ok(order);
         }
@@ -184,33 +159,19 @@ fn candidates<'a>(own: Option<Table<'a>>, other: Option<Table<'a>>) -> Candidate
     let twins: HashMap<_, _> = related
         .iter()
         .flat_map(|other| {
-            other
-                .map
-                .shards
-                .iter()
-                .map(|shard| (shard.base.header.id, (shard, other.stamp)))
+            other.map.shards.iter().map(|shard| (shard.base.header.id, (shard, other.stamp)))
         })
         .collect();
-    Box::new(
-        own.map
-            .shards
-            .iter()
-            .flat_map(move |shard| -> Candidates<'a> {
-                match twins
-                    .get(&shard.base.header.id)
-                    .map(|&twin| recorded(own, shard, twin))
-                {
-                    None => Box::new(Rows::of_shards(
-                        &own.map.info,
-                        std::slice::from_ref(shard),
-                        own.stamp,
-                    )),
-                    Some(Ok(rows)) if rows.is_empty() => Box::new(std::iter::empty()),
-                    Some(Ok(rows)) => Box::new(rows.into_iter().map(Ok)),
-                    Some(Err(Damaged)) => Box::new(std::iter::once(Err(own.map.info.damaged()))),
-                }
-            }),
-    )
+    Box::new(own.map.shards.iter().flat_map(move |shard| -> Candidates<'a> {
+        match twins.get(&shard.base.header.id).map(|&twin| recorded(own, shard, twin)) {
+            None => {
+                Box::new(Rows::of_shards(&own.map.info, std::slice::from_ref(shard), own.stamp))
+            }
+            Some(Ok(rows)) if rows.is_empty() => Box::new(std::iter::empty()),
+            Some(Ok(rows)) => Box::new(rows.into_iter().map(Ok)),
+            Some(Err(Damaged)) => Box::new(std::iter::once(Err(own.map.info.damaged()))),
+        }
+    }))
 }
 
 /// The rows of `shard` whose keys got a record between its view and that of its twin.
@@ -239,10 +200,7 @@ fn recorded<'a>(
             }
             Ok((key, row))
         };
-        let mut keyed = rows
-            .into_iter()
-            .map(sortable)
-            .collect::<Checked<Vec<_>>>()?;
+        let mut keyed = rows.into_iter().map(sortable).collect::<Checked<Vec<_>>>()?;
         keyed.sort_by(|left, right| left.0.cmp(&right.0));
         rows = keyed.into_iter().map(|(_, row)| row).collect();
     }

@@ -48,11 +48,7 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details {
-            kind,
-            message,
-            missing_file: false,
-        }))
+        Self(Box::new(Details { kind, message, missing_file: false }))
     }
 
     /// Which kind of error this is.
@@ -61,10 +57,8 @@ impl Error {
     }
 
     pub(crate) fn io(path: &Path, error: io::Error) -> Self {
-        let mut wrapped = Self::new(
-            ErrorKind::Io,
-            format!("cannot read {}: {error}", path.display()),
-        );
+        let mut wrapped =
+            Self::new(ErrorKind::Io, format!("cannot read {}: {error}", path.display()));
         if error.kind() == io::ErrorKind::NotFound {
             (wrapped.0.kind, wrapped.0.missing_file) = (ErrorKind::Damaged, true);
         }
@@ -103,14 +97,7 @@ impl Error {
         if let Some(more) = known.get_mut(SHOWN) {
             *more = "and more".to_owned();
         }
-        let known = if known.is_empty() {
-            "none".to_owned()
-        } else {
-            known.join(", ")
-        };
-        Self::new(
-            ErrorKind::UnknownName,
-            format!("{owner} has no {what} {name:?}; it has {known}"),
-        )
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        Self::new(ErrorKind::UnknownName, format!("{owner} has no {what} {name:?}; it has {known}"))
     }
 }

@@ -21,9 +21,7 @@ pub(crate) fn register(dataset: &Arc<Shared>) {
             .iter()
             .flat_map(|datasets| datasets.iter())
             .filter(|dataset| dataset.strong_count() > 0);
-        Some(Arc::new(
-            open.cloned().chain([Arc::downgrade(dataset)]).collect(),
-        ))
+        Some(Arc::new(open.cloned().chain([Arc::downgrade(dataset)]).collect()))
     });
     if before.is_none() {
         system::after_fork(in_child);
@@ -33,14 +31,12 @@ pub(crate) fn register(dataset: &Arc<Shared>) {
 /// Starts the process's one timer thread, unless it runs. If that fails, the next call tries again.
 pub(crate) fn ensure_timer() {
     if !TIMER_RUNS.swap(true, Ordering::AcqRel) {
-        let timer = std::thread::Builder::new()
-            .name("tablecast-idle".to_owned())
-            .spawn(|| {
-                loop {
-                    std::thread::sleep(INTERVAL);
-                    for_each_dataset(Shared::catch_up);
-                }
-            });
+        let timer = std::thread::Builder::new().name("tablecast-idle".to_owned()).spawn(|| {
+            loop {
+                std::thread::sleep(INTERVAL);
+                for_each_dataset(Shared::catch_up);
+            }
+        });
         TIMER_RUNS.store(timer.is_ok(), Ordering::Release);
     }
 }
@@ -54,8 +50,5 @@ extern "C" fn in_child() {
 
 fn for_each_dataset(action: fn(&Shared)) {
     let datasets = DATASETS.load_full().unwrap_or_default();
-    datasets
-        .iter()
-        .filter_map(Weak::upgrade)
-        .for_each(|dataset| action(&dataset));
+    datasets.iter().filter_map(Weak::upgrade).for_each(|dataset| action(&dataset));
 }

@@ -40,21 +40,11 @@ impl<'a> Index<'a> {
 
     /// Every row, in the index's order.
     pub fn scan(&self) -> IndexRows<'a> {
-        self.rows(Rows::of_shards(
-            &self.map.info,
-            &self.map.shards,
-            self.table.stamp,
-        ))
+        self.rows(Rows::of_shards(&self.map.info, &self.map.shards, self.table.stamp))
     }
 
     fn rows(&self, entries: Rows<'a>) -> IndexRows<'a> {
-        IndexRows {
-            table: self.table,
-            entries,
-            ready: VecDeque::new(),
-            keys: Vec::new(),
-            batch: 4,
-        }
+        IndexRows { table: self.table, entries, ready: VecDeque::new(), keys: Vec::new(), batch: 4 }
     }
 }
 
@@ -112,11 +102,7 @@ impl<'a> IndexRows<'a> {
                 |row| self.ready.extend(row),
             )?;
         }
-        if self.ready.len() == count {
-            Ok(())
-        } else {
-            Err(Damaged)
-        }
+        if self.ready.len() == count { Ok(()) } else { Err(Damaged) }
     }
 
     fn look_back(&mut self) -> Checked<Option<Row<'a>>> {
@@ -125,11 +111,7 @@ impl<'a> IndexRows<'a> {
         };
         self.keys.clear();
         self.push_key(entry.map_err(|_| Damaged)?)?;
-        self.table
-            .map
-            .get(&self.keys[..], self.table.stamp)?
-            .ok_or(Damaged)
-            .map(Some)
+        self.table.map.get(&self.keys[..], self.table.stamp)?.ok_or(Damaged).map(Some)
     }
 
     fn fail(&mut self) -> crate::Error {

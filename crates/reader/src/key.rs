@@ -176,8 +176,7 @@ impl<P: KeyPart + ?Sized> KeyPart for &P {
 impl<P: KeyPart> KeyPart for Option<P> {
     #[inline(always)]
     fn to_cell<'a>(&'a self, ty: ColumnType, scratch: &'a mut Vec<u8>) -> Option<Cell<'a>> {
-        self.as_ref()
-            .map_or(Some(Cell::Null), |value| value.to_cell(ty, scratch))
+        self.as_ref().map_or(Some(Cell::Null), |value| value.to_cell(ty, scratch))
     }
 }
 
@@ -261,19 +260,14 @@ for_key_tuples!(tuple_key);
 fn bad_key(info: &MapInfo, problem: std::fmt::Arguments<'_>) -> Error {
     let table = &info.table().schema;
     let describe = |key: &KeyColumn| {
-        format!(
-            "{} {}",
-            table.columns[info.schema.columns[key.column]].name, key.ty
-        )
+        format!("{} {}", table.columns[info.schema.columns[key.column]].name, key.ty)
     };
     let columns = info.key.iter().map(describe).collect::<Vec<_>>().join(", ");
-    let what = info.schema.index.map_or("the key".to_owned(), |index| {
-        format!("index {}", table.indexes[index].name)
-    });
-    Error::new(
-        ErrorKind::BadKey,
-        format!("{problem}; {what} of {} is ({columns})", table.name),
-    )
+    let what = info
+        .schema
+        .index
+        .map_or("the key".to_owned(), |index| format!("index {}", table.indexes[index].name));
+    Error::new(ErrorKind::BadKey, format!("{problem}; {what} of {} is ({columns})", table.name))
 }
 
 #[cold]
@@ -281,10 +275,7 @@ fn unsuited(info: &MapInfo, position: usize) -> Error {
     if position < info.key.len() {
         bad_key(
             info,
-            format_args!(
-                "part {} of the key is not a value of its column's type",
-                position + 1
-            ),
+            format_args!("part {} of the key is not a value of its column's type", position + 1),
         )
     } else {
         bad_key(info, format_args!("the key has too many parts"))
@@ -299,11 +290,7 @@ pub(crate) fn whole<R>(
     action: impl FnOnce(&[Cell<'_>]) -> Checked<R>,
 ) -> Result<R> {
     match key.with_cells(&info.key, |cells| {
-        if cells.len() == info.key.len() {
-            Some(action(cells))
-        } else {
-            None
-        }
+        if cells.len() == info.key.len() { Some(action(cells)) } else { None }
     }) {
         Ok(Some(Ok(result))) => Ok(result),
         Ok(Some(Err(Damaged))) => Err(info.damaged()),
@@ -317,8 +304,7 @@ fn leading<R>(
     key: &impl Key,
     action: impl FnOnce(&[Cell<'_>]) -> Result<R>,
 ) -> Result<R> {
-    key.with_cells(&info.key, action)
-        .map_err(|position| unsuited(info, position))?
+    key.with_cells(&info.key, action).map_err(|position| unsuited(info, position))?
 }
 
 fn between<'a>(map: &'a Map, view: Stamp, from: Cut<'_>, to: Cut<'_>) -> Result<Rows<'a>> {
@@ -330,9 +316,7 @@ fn between<'a>(map: &'a Map, view: Stamp, from: Cut<'_>, to: Cut<'_>) -> Result<
 }
 
 pub(crate) fn prefix<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Rows<'a>> {
-    leading(&map.info, key, |cells| {
-        between(map, view, Cut::before(cells), Cut::after(cells))
-    })
+    leading(&map.info, key, |cells| between(map, view, Cut::before(cells), Cut::after(cells)))
 }
 
 pub(crate) fn starts_with<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Result<Rows<'a>> {
@@ -349,20 +333,9 @@ pub(crate) fn starts_with<'a>(map: &'a Map, view: Stamp, key: &impl Key) -> Resu
             (Some(Cell::Bytes(_)), ColumnType { kind, array: false })
                 if kind.width().is_none() && !matches!(kind, Kind::Numeric | Kind::Interval) =>
             {
-                between(
-                    map,
-                    view,
-                    Cut::before(cells),
-                    Cut {
-                        cells,
-                        side: Side::AfterText,
-                    },
-                )
+                between(map, view, Cut::before(cells), Cut { cells, side: Side::AfterText })
             }
-            _ => Err(bad_key(
-                &map.info,
-                format_args!("starts_with needs text as the last part"),
-            )),
+            _ => Err(bad_key(&map.info, format_args!("starts_with needs text as the last part"))),
         }
     })
 }
@@ -374,12 +347,12 @@ pub(crate) fn range<K: Key>(
 ) -> Result<Rows<'_>> {
     let info = &map.info;
     let up_to = |from: Cut<'_>| match range.end_bound() {
-        Bound::Included(key) => leading(info, key, |cells| {
-            between(map, view, from, Cut::after(cells))
-        }),
-        Bound::Excluded(key) => leading(info, key, |cells| {
-            between(map, view, from, Cut::before(cells))
-        }),
+        Bound::Included(key) => {
+            leading(info, key, |cells| between(map, view, from, Cut::after(cells)))
+        }
+        Bound::Excluded(key) => {
+            leading(info, key, |cells| between(map, view, from, Cut::before(cells)))
+        }
         Bound::Unbounded => between(map, view, from, Cut::before(&[Cell::Null])),
     };
     match range.start_bound() {

@@ -33,11 +33,7 @@ pub struct Column<T> {
 impl TableInfo {
     /// The position of the column with this name, which must be readable as a `T`.
     pub(crate) fn resolve<T: Value>(&self, name: &str) -> Result<usize> {
-        let TableSchema {
-            name: table,
-            columns,
-            ..
-        } = &self.schema;
+        let TableSchema { name: table, columns, .. } = &self.schema;
         let Some(&position) = self.positions.get(name) else {
             return Err(Error::unknown_name(
                 table,
@@ -79,8 +75,7 @@ impl<T: Value> Column<T> {
             return Err(Error::new(ErrorKind::UnknownName, message));
         }
         let position = format.table.resolve::<T>(&self.name)?;
-        self.binding
-            .store(format.id | position as u64, Ordering::Relaxed);
+        self.binding.store(format.id | position as u64, Ordering::Relaxed);
         Ok(position)
     }
 }
@@ -88,12 +83,7 @@ impl<T: Value> Column<T> {
 impl<T> Clone for Column<T> {
     fn clone(&self) -> Self {
         let binding = AtomicU64::new(self.binding.load(Ordering::Relaxed));
-        Self {
-            binding,
-            table: self.table.clone(),
-            name: self.name.clone(),
-            value: PhantomData,
-        }
+        Self { binding, table: self.table.clone(), name: self.name.clone(), value: PhantomData }
     }
 }
 
@@ -113,12 +103,7 @@ impl<'a> Row<'a> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn read(&self, position: usize) -> Checked<Cell<'a>> {
-        self.format
-            .fields
-            .get(position)
-            .ok_or(Damaged)?
-            .0
-            .cell(self.bytes)
+        self.format.fields.get(position).ok_or(Damaged)?.0.cell(self.bytes)
     }
 
     /// Where the cell at a position is, and the bytes that hold it.
@@ -143,11 +128,7 @@ impl<'a> Row<'a> {
     pub fn get_by_name<T: Value>(&self, name: &str) -> Result<T::Output<'a>> {
         let in_table = self.format.table.resolve::<T>(name)?;
         let position = if self.format.id == 0 {
-            self.format
-                .map
-                .columns
-                .iter()
-                .position(|&column| column == in_table)
+            self.format.map.columns.iter().position(|&column| column == in_table)
         } else {
             Some(in_table)
         };
@@ -163,16 +144,12 @@ impl<'a> Row<'a> {
                 .read(self.bytes)
                 .ok()
                 .and_then(|value| T::from_cell(Cell::Int(value), *ty)),
-            (Ok(true), Form::Bytes) => field
-                .bytes(self.bytes)
-                .ok()
-                .and_then(|bytes| T::from_cell(Cell::Bytes(bytes), *ty)),
+            (Ok(true), Form::Bytes) => {
+                field.bytes(self.bytes).ok().and_then(|bytes| T::from_cell(Cell::Bytes(bytes), *ty))
+            }
             _ => None,
         };
-        value.map_or_else(
-            || Self::convert_any::<T>(self.bytes, self.format, position),
-            Ok,
-        )
+        value.map_or_else(|| Self::convert_any::<T>(self.bytes, self.format, position), Ok)
     }
 
     /// Takes the row in pieces, which keeps the caller's copy of it in registers.
@@ -202,11 +179,7 @@ impl<'a> Row<'a> {
         };
         Error::new(
             kind,
-            format!(
-                "column {} of {} {problem}",
-                self.name_at(position),
-                self.table().name
-            ),
+            format!("column {} of {} {problem}", self.name_at(position), self.table().name),
         )
     }
 
@@ -235,14 +208,9 @@ impl<'a> Row<'a> {
     /// The cell of the column at this position, in canonical form.
     #[inline]
     pub fn cell(&self, position: usize) -> Result<Cell<'a>> {
-        let (field, _) = self
-            .format
-            .fields
-            .get(position)
-            .ok_or_else(|| self.no_column(position))?;
-        field
-            .cell(self.bytes)
-            .map_err(|Damaged| self.format.damaged())
+        let (field, _) =
+            self.format.fields.get(position).ok_or_else(|| self.no_column(position))?;
+        field.cell(self.bytes).map_err(|Damaged| self.format.damaged())
     }
 
     /// All the row's cells.
@@ -259,18 +227,12 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn read_into(&self, cells: &mut Vec<Cell<'a>>) -> Result<()> {
         cells.clear();
-        self.cells()
-            .try_for_each(|cell| cell.map(|cell| cells.push(cell)))
+        self.cells().try_for_each(|cell| cell.map(|cell| cells.push(cell)))
     }
 
     /// The cells of the row's key. They can be passed to [`Table::get`](crate::Table::get).
     pub fn key(&self) -> Result<Vec<Cell<'a>>> {
-        self.format
-            .map
-            .key
-            .iter()
-            .map(|&position| self.cell(position))
-            .collect()
+        self.format.map.key.iter().map(|&position| self.cell(position)).collect()
     }
 
     /// Appends PostgreSQL's text for the column at this position. Returns false, and appends nothing,

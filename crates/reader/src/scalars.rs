@@ -58,11 +58,7 @@ impl Decimal {
 impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
         let distance = Duration::from_micros(time.micros.unsigned_abs());
-        if time.micros < 0 {
-            Self::UNIX_EPOCH - distance
-        } else {
-            Self::UNIX_EPOCH + distance
-        }
+        if time.micros < 0 { Self::UNIX_EPOCH - distance } else { Self::UNIX_EPOCH + distance }
     }
 }
 
@@ -78,17 +74,8 @@ impl FromStr for Decimal {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let scale = text
-            .split_once('.')
-            .map_or(0, |(_, fraction)| fraction.len().min(38) as u8);
-        parse::<Self>(
-            Kind::WideDecimal {
-                precision: 38,
-                scale,
-            },
-            text,
-            "a decimal number",
-        )
+        let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(38) as u8);
+        parse::<Self>(Kind::WideDecimal { precision: 38, scale }, text, "a decimal number")
     }
 }
 

@@ -15,12 +15,7 @@ mod platform {
 
     /// Sleeps while `word` holds `value`, for at most `timeout`. May return early.
     pub(crate) fn wait_while(word: &AtomicU32, value: u32, timeout: Duration) {
-        let _ = futex::wait(
-            word,
-            futex::Flags::empty(),
-            value,
-            timeout.try_into().ok().as_ref(),
-        );
+        let _ = futex::wait(word, futex::Flags::empty(), value, timeout.try_into().ok().as_ref());
     }
 
     pub(crate) fn wake_all(word: &AtomicU32) {

@@ -22,11 +22,7 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     #[inline]
     pub(crate) fn new(layout: &'a Layout, map: usize, stamp: Stamp) -> Self {
-        Self {
-            layout,
-            map: &layout.maps[map],
-            stamp,
-        }
+        Self { layout, map: &layout.maps[map], stamp }
     }
 
     /// The table's name.
@@ -57,10 +53,7 @@ impl<'a> Table<'a> {
         let overlays = overlays.map(|overlay| {
             overlay.header.log_at() + overlay.counter(Counter::Used).observe() as usize
         });
-        shards
-            .map(|shard| shard.base.size())
-            .chain(overlays)
-            .sum::<usize>() as u64
+        shards.map(|shard| shard.base.size()).chain(overlays).sum::<usize>() as u64
     }
 
     fn maps(&self) -> &'a [Map] {
@@ -77,10 +70,7 @@ impl<'a> Table<'a> {
     pub fn index(&self, name: &str) -> Result<Index<'a>> {
         let names = self.schema().indexes.iter().map(|index| &index.name);
         match names.clone().position(|known| known == name) {
-            Some(position) => Ok(Index {
-                table: *self,
-                map: &self.maps()[1 + position],
-            }),
+            Some(position) => Ok(Index { table: *self, map: &self.maps()[1 + position] }),
             None => Err(Error::unknown_name(self.name(), "index", name, names)),
         }
     }
@@ -89,10 +79,7 @@ impl<'a> Table<'a> {
     #[inline(always)]
     pub fn get(&self, key: impl Key) -> Result<Option<Row<'a>>> {
         if let Some(key) = key.plain(&self.map.info.key) {
-            return self
-                .map
-                .get(key, self.stamp)
-                .map_err(|Damaged| self.map.info.damaged());
+            return self.map.get(key, self.stamp).map_err(|Damaged| self.map.info.damaged());
         }
         key::whole(&self.map.info, key, |key| self.map.get(key, self.stamp))
     }
@@ -104,8 +91,7 @@ impl<'a> Table<'a> {
         let mut rows = Vec::with_capacity(keys.len());
         if keys.iter().all(|key| key.plain(&info.key).is_some()) {
             let key = |at: usize| keys[at].plain(&info.key).expect("all keys are plain");
-            self.map
-                .get_many(keys.len(), key, self.stamp, |row| rows.push(row))
+            self.map.get_many(keys.len(), key, self.stamp, |row| rows.push(row))
         } else {
             let mut encoded = Vec::new();
             for key in keys {

@@ -105,11 +105,7 @@ slice_value!([u8; 16]: Kind::Uuid);
 
 #[inline(always)]
 fn bytes(cell: Cell<'_>) -> Option<&[u8]> {
-    if let Cell::Bytes(bytes) = cell {
-        Some(bytes)
-    } else {
-        None
-    }
+    if let Cell::Bytes(bytes) = cell { Some(bytes) } else { None }
 }
 
 impl Value for Decimal {
@@ -122,14 +118,12 @@ impl Value for Decimal {
     #[inline(always)]
     fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self> {
         match (cell, ty.kind) {
-            (Cell::Int(value), Kind::Decimal { scale, .. }) => Some(Self {
-                unscaled: value.into(),
-                scale,
-            }),
-            (Cell::Bytes(bytes), Kind::WideDecimal { scale, .. }) => Some(Self {
-                unscaled: i128::from_be_bytes(bytes.try_into().ok()?),
-                scale,
-            }),
+            (Cell::Int(value), Kind::Decimal { scale, .. }) => {
+                Some(Self { unscaled: value.into(), scale })
+            }
+            (Cell::Bytes(bytes), Kind::WideDecimal { scale, .. }) => {
+                Some(Self { unscaled: i128::from_be_bytes(bytes.try_into().ok()?), scale })
+            }
             _ => None,
         }
     }
@@ -215,11 +209,7 @@ impl<T: Value> Value for Option<T> {
 
     #[inline(always)]
     fn from_cell(cell: Cell<'_>, ty: ColumnType) -> Option<Self::Output<'_>> {
-        if let Cell::Null = cell {
-            Some(None)
-        } else {
-            T::from_cell(cell, ty).map(Some)
-        }
+        if let Cell::Null = cell { Some(None) } else { T::from_cell(cell, ty).map(Some) }
     }
 }
 
@@ -242,14 +232,8 @@ impl<T: Value> Value for Array<'_, T> {
     fn from_cell(cell: Cell<'_>, ColumnType { kind, .. }: ColumnType) -> Option<Array<'_, T>> {
         let elements = kind.elements(bytes(cell)?);
         let readable = kind.is_int()
-            || elements
-                .clone()
-                .all(|element| T::from_cell(element, kind.into()).is_some());
-        readable.then_some(Array {
-            elements,
-            kind,
-            value: PhantomData,
-        })
+            || elements.clone().all(|element| T::from_cell(element, kind.into()).is_some());
+        readable.then_some(Array { elements, kind, value: PhantomData })
     }
 }
 

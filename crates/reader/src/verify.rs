@@ -58,11 +58,7 @@ impl View {
                     digests[position] -= digest_of(&mut cells.iter().copied());
                 }
             }
-            let expected = if position == 0 {
-                stored.digest()
-            } else {
-                Digest::default()
-            };
+            let expected = if position == 0 { stored.digest() } else { Digest::default() };
             if rows != stored.rows || digests[position] != expected {
                 return Err(map.info.damaged());
             }

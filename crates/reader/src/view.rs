@@ -28,11 +28,7 @@ pub struct View {
 impl View {
     #[inline]
     pub(crate) fn new(pin: Arc<Pin>, stamp: Stamp) -> Checked<Self> {
-        Ok(Self {
-            position: pin.layout.commit(stamp)?.position,
-            pin,
-            stamp,
-        })
+        Ok(Self { position: pin.layout.commit(stamp)?.position, pin, stamp })
     }
 
     #[inline]
@@ -43,10 +39,7 @@ impl View {
     /// The name of this state, the same in every pod.
     #[inline]
     pub fn version(&self) -> Version {
-        Version {
-            epoch: self.layout().epoch(),
-            position: self.position,
-        }
+        Version { epoch: self.layout().epoch(), position: self.position }
     }
 
     /// The tables, with their columns and indexes.
@@ -56,11 +49,8 @@ impl View {
 
     /// The table with this name, written as in SQL. The schema defaults to `public`.
     pub fn table(&self, name: &str) -> Result<Table<'_>> {
-        let table = self
-            .layout()
-            .catalog
-            .position(name)
-            .and_then(|position| self.table_at(position));
+        let table =
+            self.layout().catalog.position(name).and_then(|position| self.table_at(position));
         table.ok_or_else(|| {
             Error::unknown_name(
                 "the dataset",
@@ -75,11 +65,7 @@ impl View {
     #[inline]
     pub fn table_at(&self, position: usize) -> Option<Table<'_>> {
         let layout = self.layout();
-        Some(Table::new(
-            layout,
-            *layout.catalog.first_map.get(position)?,
-            self.stamp,
-        ))
+        Some(Table::new(layout, *layout.catalog.first_map.get(position)?, self.stamp))
     }
 
     /// Every table, in the schema's order.
@@ -107,9 +93,7 @@ impl View {
     }
 
     pub(crate) fn totals(&self) -> Result<Vec<Totals>> {
-        self.layout()
-            .totals(self.stamp)
-            .map_err(|Damaged| Error::damaged("the copy's journal"))
+        self.layout().totals(self.stamp).map_err(|Damaged| Error::damaged("the copy's journal"))
     }
 
     /// The size of all tables and indexes in the volume.

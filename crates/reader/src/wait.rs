@@ -25,8 +25,7 @@ impl Dataset {
     /// then get the token with `SELECT pg_logical_emit_message(true, 'tablecast', '')`.
     pub fn wait_for_lsn(&self, lsn: impl Into<Lsn>, timeout: Duration) -> Result<View> {
         let lsn = lsn.into();
-        self.wait(timeout, || self.view_through(lsn))?
-            .ok_or_else(|| self.timed_out(lsn, timeout))
+        self.wait(timeout, || self.view_through(lsn))?.ok_or_else(|| self.timed_out(lsn, timeout))
     }
 
     /// [`Dataset::wait_for_version`] for any async runtime.
@@ -56,17 +55,11 @@ impl Dataset {
     }
 
     fn view_from(&self, version: Version) -> Result<Option<View>> {
-        Ok(self
-            .view_if_ready()?
-            .filter(|view| view.version() >= version))
+        Ok(self.view_if_ready()?.filter(|view| view.version() >= version))
     }
 
     fn view_through(&self, lsn: Lsn) -> Result<Option<View>> {
-        if self.through() >= lsn {
-            self.view_if_ready()
-        } else {
-            Ok(None)
-        }
+        if self.through() >= lsn { self.view_if_ready() } else { Ok(None) }
     }
 
     fn timed_out(&self, goal: impl std::fmt::Display, timeout: Duration) -> Error {
@@ -102,19 +95,12 @@ impl Dataset {
     ) -> Result<Option<T>> {
         static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
         let deadline = Instant::now().checked_add(timeout);
-        let ticket = Ticket {
-            dataset: self,
-            number: NEXT_TICKET.fetch_add(1, Ordering::Relaxed),
-        };
+        let ticket = Ticket { dataset: self, number: NEXT_TICKET.fetch_add(1, Ordering::Relaxed) };
         std::future::poll_fn(|context| {
             let seen = self.0.control.signal().observe();
             match attempt()? {
                 None if deadline.is_none_or(|deadline| Instant::now() < deadline) => {
-                    ticket.sleep(Sleeper {
-                        waker: context.waker().clone(),
-                        seen,
-                        deadline,
-                    })?;
+                    ticket.sleep(Sleeper { waker: context.waker().clone(), seen, deadline })?;
                     Poll::Pending
                 }
                 outcome => Poll::Ready(Ok(outcome)),
@@ -139,13 +125,9 @@ impl Dataset {
             let is_due = |sleeper: &Sleeper| {
                 sleeper.seen != seen || sleeper.deadline.is_some_and(|deadline| deadline <= now)
             };
-            let due: Vec<_> = state
-                .sleepers
-                .extract_if(|_, sleeper| is_due(sleeper))
-                .collect();
+            let due: Vec<_> = state.sleepers.extract_if(|_, sleeper| is_due(sleeper)).collect();
             drop(state);
-            due.into_iter()
-                .for_each(|(_, sleeper)| sleeper.waker.wake());
+            due.into_iter().for_each(|(_, sleeper)| sleeper.waker.wake());
             system::wait_while(signal, seen, TICK);
         }
     }
@@ -197,10 +179,7 @@ impl Ticket<'_> {
                 .name("tablecast-wait".to_owned())
                 .spawn(move || dataset.wake_sleepers());
             thread.map_err(|error| {
-                Error::new(
-                    ErrorKind::Io,
-                    format!("cannot start a thread to wait on: {error}"),
-                )
+                Error::new(ErrorKind::Io, format!("cannot start a thread to wait on: {error}"))
             })?;
             state.thread_runs = true;
         }

@@ -44,11 +44,7 @@ impl Dataset {
             .collect::<Result<Vec<_>>>()?;
         names.sort();
         names.dedup();
-        Ok(Watch {
-            dataset: self.clone(),
-            tables: names.into(),
-            last,
-        })
+        Ok(Watch { dataset: self.clone(), tables: names.into(), last })
     }
 }
 
@@ -67,11 +63,8 @@ impl Watch {
     /// The next update, for any async runtime. Dropping the future loses nothing.
     pub async fn next_async(&mut self) -> Result<Update> {
         loop {
-            if let Some(update) = self
-                .dataset
-                .clone()
-                .wait_async(Duration::MAX, || self.poll())
-                .await?
+            if let Some(update) =
+                self.dataset.clone().wait_async(Duration::MAX, || self.poll()).await?
             {
                 return Ok(update);
             }
@@ -79,24 +72,13 @@ impl Watch {
     }
 
     fn poll(&mut self) -> Result<Option<Update>> {
-        let Some(view) = self
-            .dataset
-            .view_if_ready()?
-            .filter(|view| view.stamp != self.last.stamp)
+        let Some(view) = self.dataset.view_if_ready()?.filter(|view| view.stamp != self.last.stamp)
         else {
             return Ok(None);
         };
-        let changed = view
-            .changes_in(&self.last, &self.tables)
-            .next()
-            .transpose()?
-            .is_some();
+        let changed = view.changes_in(&self.last, &self.tables).next().transpose()?.is_some();
         let previous = std::mem::replace(&mut self.last, view.clone());
-        Ok(changed.then(|| Update {
-            view,
-            previous,
-            tables: self.tables.clone(),
-        }))
+        Ok(changed.then(|| Update { view, previous, tables: self.tables.clone() }))
     }
 }
 

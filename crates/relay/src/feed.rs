@@ -26,10 +26,7 @@ pub(crate) struct Head {
 impl Head {
     /// Before anything is captured. Whether that commit changed a row is not known.
     pub fn at(last_commit: u64) -> Self {
-        Self {
-            last_commit,
-            last_stored_change: last_commit,
-        }
+        Self { last_commit, last_stored_change: last_commit }
     }
 }
 
@@ -85,10 +82,8 @@ impl Feed {
                 (ring.end, ring.head.last_commit) = (position, position);
             }
             while ring.bytes > RING_BYTES && ring.frames.len() > 1 {
-                ring.bytes -= ring
-                    .frames
-                    .pop_front()
-                    .map_or(0, |frame| frame.bytes.len() + ENTRY_BYTES);
+                ring.bytes -=
+                    ring.frames.pop_front().map_or(0, |frame| frame.bytes.len() + ENTRY_BYTES);
                 ring.first += 1;
             }
         });
@@ -108,8 +103,7 @@ impl Feed {
     }
 
     pub fn note_stored(&self, last_change: u64) {
-        self.0
-            .send_modify(|ring| ring.head.last_stored_change = last_change);
+        self.0.send_modify(|ring| ring.head.last_stored_change = last_change);
     }
 
     /// Ends every follower's stream, once it has had all that there is.
@@ -129,17 +123,10 @@ impl Feed {
             len
         } else {
             let known = ring.frames.partition_point(|frame| frame.after <= position);
-            ring.frames
-                .range(..known)
-                .rposition(|frame| frame.starts_transaction)?
+            ring.frames.range(..known).rposition(|frame| frame.starts_transaction)?
         };
         let (next, backlog_end) = (ring.first + start as u64, ring.first + len as u64);
-        Some(Follower {
-            ring: self.0.subscribe(),
-            next,
-            backlog_end,
-            heartbeat: None,
-        })
+        Some(Follower { ring: self.0.subscribe(), next, backlog_end, heartbeat: None })
     }
 }
 
@@ -160,9 +147,7 @@ impl Follower {
     /// What it has not been given yet, which may be nothing; `None` if its stream is over.
     pub fn read(&mut self) -> Option<Vec<Bytes>> {
         let ring = self.ring.borrow_and_update();
-        let unread = ring
-            .frames
-            .range(self.next.checked_sub(ring.first)? as usize..);
+        let unread = ring.frames.range(self.next.checked_sub(ring.first)? as usize..);
         let (mut frames, mut bytes) = (Vec::new(), 0);
         for frame in unread {
             if bytes >= READ_BYTES {
@@ -191,13 +176,7 @@ mod tests {
     use super::*;
 
     fn feed() -> Feed {
-        Feed::new(
-            10,
-            Head {
-                last_commit: 0,
-                last_stored_change: 0,
-            },
-        )
+        Feed::new(10, Head { last_commit: 0, last_stored_change: 0 })
     }
 
     fn read(feed: &Feed, position: u64) -> Option<Vec<u8>> {
@@ -207,13 +186,9 @@ mod tests {
     #[test]
     fn a_follower_starts_at_the_first_transaction_that_it_lacks() {
         let feed = feed();
-        for (frame, commit) in [
-            ("a", Some(20)),
-            ("b", None),
-            ("c", Some(30)),
-            ("d", None),
-            ("e", None),
-        ] {
+        for (frame, commit) in
+            [("a", Some(20)), ("b", None), ("c", Some(30)), ("d", None), ("e", None)]
+        {
             feed.push(frame.into(), commit);
         }
         assert_eq!(read(&feed, 9), None);
@@ -230,10 +205,7 @@ mod tests {
         (0..100).for_each(|_| feed.push(megabyte.clone(), None));
         assert!(feed.0.borrow().bytes <= RING_BYTES);
         assert!(stuck.read().is_none());
-        assert!(
-            feed.follow(10).is_none(),
-            "the open transaction's start is gone"
-        );
+        assert!(feed.follow(10).is_none(), "the open transaction's start is gone");
         feed.push("end".into(), Some(20));
         assert_eq!(read(&feed, 20).unwrap(), b"");
     }

@@ -42,24 +42,18 @@ impl Fleet {
 
     /// Whether a pod still serves this epoch.
     pub fn serves(&self, epoch: Epoch) -> bool {
-        self.reports()
-            .values()
-            .any(|(report, _)| epoch_of(report) == Some(epoch))
+        self.reports().values().any(|(report, _)| epoch_of(report) == Some(epoch))
     }
 
     /// A pod is current if it follows `epoch`, and both its data and its report are recent.
     pub fn summary(&self, epoch: Option<Epoch>) -> PodSummary {
         let mut reports = self.reports();
         reports.retain(|_, (_, received)| received.elapsed() < FORGET_AFTER);
-        let mut summary = PodSummary {
-            total: reports.len() as u32,
-            ..PodSummary::default()
-        };
+        let mut summary = PodSummary { total: reports.len() as u32, ..PodSummary::default() };
         let mut stale = Vec::new();
         for (report, received) in reports.values() {
-            let age = report
-                .age_seconds
-                .map(|age| age.saturating_add(received.elapsed().as_secs()));
+            let age =
+                report.age_seconds.map(|age| age.saturating_add(received.elapsed().as_secs()));
             let is_recent = age.is_some_and(|age| age < STALE_AFTER.as_secs());
             if !is_recent || report.problem.is_some() || epoch_of(report) != epoch {
                 stale.push((age, report));
@@ -68,16 +62,11 @@ impl Fleet {
         }
         summary.stale = stale.len() as u32;
         summary.current = summary.total - summary.stale;
-        summary.oldest_version = reports
-            .values()
-            .filter_map(|(pod, _)| pod.version.as_ref())
-            .min()
-            .cloned();
+        summary.oldest_version =
+            reports.values().filter_map(|(pod, _)| pod.version.as_ref()).min().cloned();
         stale.sort_by_key(|(age, report)| (Reverse(age.unwrap_or(u64::MAX)), &report.name));
-        let aged = |&(age_seconds, report): &(_, &PodReport)| PodReport {
-            age_seconds,
-            ..report.clone()
-        };
+        let aged =
+            |&(age_seconds, report): &(_, &PodReport)| PodReport { age_seconds, ..report.clone() };
         summary.laggards = stale.iter().take(LAGGARDS).map(aged).collect();
         summary
     }
@@ -93,10 +82,7 @@ mod tests {
 
     #[test]
     fn old_data_an_old_epoch_or_no_copy_makes_a_pod_stale() {
-        let version = |number| Version {
-            epoch: Epoch { number, nonce: 0 },
-            position: 5,
-        };
+        let version = |number| Version { epoch: Epoch { number, nonce: 0 }, position: 5 };
         let fleet = Fleet::default();
         for (name, epoch, age) in [
             ("fresh", Some(2), Some(1)),
@@ -114,15 +100,7 @@ mod tests {
             });
         }
         let summary = fleet.summary(Some(version(2).epoch));
-        assert_eq!(
-            (
-                summary.total,
-                summary.current,
-                summary.stale,
-                summary.repairs
-            ),
-            (4, 1, 3, 4)
-        );
+        assert_eq!((summary.total, summary.current, summary.stale, summary.repairs), (4, 1, 3, 4));
         assert_eq!(summary.oldest_version, Some(version(1).to_string()));
         let laggards: Vec<_> = summary.laggards.iter().map(|pod| &pod.name).collect();
         assert_eq!(laggards, ["new", "old", "behind"]);

@@ -36,10 +36,7 @@ pub enum FirstFailure {
 impl Relay {
     /// A relay that has not started.
     pub fn new(dataset: ReplicatedDataset) -> Self {
-        Self {
-            dataset: Arc::new(dataset),
-            state: Arc::default(),
-        }
+        Self { dataset: Arc::new(dataset), state: Arc::default() }
     }
 
     /// Captures and serves until an error ends either.

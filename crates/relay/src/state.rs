@@ -72,25 +72,17 @@ impl State {
         let capture = self.capture();
         let served = snapshot.and_then(|snapshot| capture.feeds.get(&snapshot.epoch));
         let head = served.map(|feed| feed.head()).zip(snapshot);
-        let awaited = capture
-            .feeds
-            .keys()
-            .next_back()
-            .filter(|&&e| snapshot.is_none_or(|s| s.epoch < e));
+        let awaited =
+            capture.feeds.keys().next_back().filter(|&&e| snapshot.is_none_or(|s| s.epoch < e));
         RelayStatus {
             capturing: !capture.feeds.is_empty(),
             problem: capture.problems.values().next().cloned(),
             version: head
-                .map(|(head, at)| Version {
-                    position: head.last_commit.max(at.position),
-                    ..at
-                })
+                .map(|(head, at)| Version { position: head.last_commit.max(at.position), ..at })
                 .or(snapshot)
                 .map(|version| version.to_string()),
-            rebuild: (awaited.zip(capture.cause.clone())).map(|(epoch, cause)| Rebuild {
-                epoch: epoch.to_string(),
-                cause,
-            }),
+            rebuild: (awaited.zip(capture.cause.clone()))
+                .map(|(epoch, cause)| Rebuild { epoch: epoch.to_string(), cause }),
             last_snapshot: capture.last_snapshot.clone(),
             last_full_snapshot_time: capture.last_full_snapshot_time,
             changed_since_snapshot: head

@@ -36,21 +36,12 @@ impl DigestLog {
 
     /// The digest of the state at `position`, which the replica must have passed.
     pub fn at(&self, position: u64) -> Option<Digest> {
-        let marked = self
-            .marked
-            .iter()
-            .find(|(positions, _)| positions.contains(&position));
-        marked
-            .map(|&(_, digest)| digest)
-            .or_else(|| Some(self.last_commit_at(position)?.1))
+        let marked = self.marked.iter().find(|(positions, _)| positions.contains(&position));
+        marked.map(|&(_, digest)| digest).or_else(|| Some(self.last_commit_at(position)?.1))
     }
 
     fn last_commit_at(&self, position: u64) -> Option<(u64, Digest)> {
-        self.recent
-            .iter()
-            .rev()
-            .find(|&&(commit, _)| commit <= position)
-            .copied()
+        self.recent.iter().rev().find(|&&(commit, _)| commit <= position).copied()
     }
 }
 
@@ -64,14 +55,8 @@ mod tests {
         log.record(10, Digest(1));
         log.record(20, Digest(2));
         log.mark(15);
-        assert_eq!(
-            [9, 19, 20].map(|at| log.at(at)),
-            [None, Some(Digest(1)), Some(Digest(2))]
-        );
+        assert_eq!([9, 19, 20].map(|at| log.at(at)), [None, Some(Digest(1)), Some(Digest(2))]);
         (0..KEPT as u64).for_each(|commit| log.record(30 + commit, Digest(3)));
-        assert_eq!(
-            [10, 15, 20].map(|at| log.at(at)),
-            [Some(Digest(1)), Some(Digest(1)), None]
-        );
+        assert_eq!([10, 15, 20].map(|at| log.at(at)), [Some(Digest(1)), Some(Digest(1)), None]);
     }
 }

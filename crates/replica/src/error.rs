@@ -40,10 +40,7 @@ impl Error {
 
     /// Whether something in the bucket is missing or unusable for good.
     pub fn is_damage(&self) -> bool {
-        matches!(
-            self,
-            Self::History(tablecast_history::Error::Damaged { .. })
-        )
+        matches!(self, Self::History(tablecast_history::Error::Damaged { .. }))
     }
 }
 

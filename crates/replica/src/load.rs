@@ -23,18 +23,13 @@ pub struct Loaded {
 
 /// Downloads and decodes every shard. `files` must have been begun with the manifest's schema.
 pub async fn load(history: &History, manifest: Manifest, files: Load) -> Result<Loaded> {
-    let cores = thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MOST_DECODERS);
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(MOST_DECODERS);
     let decoders = Semaphore::new(cores);
     let bar = progress::rows("loading", manifest.total(|shard| shard.rows));
     let files = Arc::new(files);
     let schema = &manifest.schema;
-    let codecs: Vec<_> = schema
-        .maps()
-        .iter()
-        .map(|map| Arc::new(Codec::new(schema, map)))
-        .collect();
+    let codecs: Vec<_> =
+        schema.maps().iter().map(|map| Arc::new(Codec::new(schema, map))).collect();
     let places: Vec<_> = (manifest.maps.iter().enumerate())
         .flat_map(|(map, shards)| (0..shards.len()).map(move |number| (map, number)))
         .collect();
@@ -54,10 +49,7 @@ pub async fn load(history: &History, manifest: Manifest, files: Load) -> Result<
         Ok::<_, Error>(())
     };
     let loads: Vec<_> = places.into_iter().map(load_shard).collect();
-    stream::iter(loads)
-        .buffer_unordered(cores + DOWNLOADS_AHEAD)
-        .try_collect::<()>()
-        .await?;
+    stream::iter(loads).buffer_unordered(cores + DOWNLOADS_AHEAD).try_collect::<()>().await?;
     let files = Arc::into_inner(files).expect("every decoder has ended");
     Ok(Loaded { files, manifest })
 }

@@ -18,10 +18,7 @@ pub struct Lookahead<'a, I> {
 impl<'a, I: Iterator<Item = Result<Record<'a>, MalformedFrame>>> Lookahead<'a, I> {
     /// Takes what [`records`](tablecast_protocol::delta::records) returns.
     pub fn new(records: I) -> Self {
-        Self {
-            records,
-            ahead: VecDeque::new(),
-        }
+        Self { records, ahead: VecDeque::new() }
     }
 
     /// The next record for `replica`.

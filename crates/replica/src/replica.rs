@@ -24,19 +24,13 @@ impl Position {
     /// The time since [`Position::as_of`].
     pub fn age(&self) -> Duration {
         Duration::from_micros(
-            Timestamp::now()
-                .as_microsecond()
-                .saturating_sub(self.as_of)
-                .max(0) as u64,
+            Timestamp::now().as_microsecond().saturating_sub(self.as_of).max(0) as u64
         )
     }
 
     /// What to ask for the changes after.
     pub fn cursor(&self) -> Version {
-        Version {
-            position: self.through,
-            ..self.version
-        }
+        Version { position: self.through, ..self.version }
     }
 }
 
@@ -91,8 +85,7 @@ impl Replica {
         (self.head, self.transaction, self.is_skipping) = (head, None, false);
         self.digests = DigestLog::default();
         if let Some(head) = head {
-            self.digests
-                .record(head.version.position, self.volume.digest());
+            self.digests.record(head.version.position, self.volume.digest());
         }
     }
 
@@ -155,12 +148,9 @@ impl Replica {
             return Ok(());
         };
         if self.is_replaced
-            || self
-                .published
-                .is_none_or(|published| published.version != head.version)
+            || self.published.is_none_or(|published| published.version != head.version)
         {
-            self.volume
-                .publish(head.version, head.through, head.as_of)?;
+            self.volume.publish(head.version, head.through, head.as_of)?;
         } else {
             self.volume.advance(head.through, head.as_of);
         }
@@ -183,13 +173,7 @@ impl Replica {
         match (record, &mut self.transaction) {
             (Record::Head { .. }, _) => {}
             (Record::Mark { position }, _) => self.digests.mark(position),
-            (
-                Record::Begin {
-                    commit_start,
-                    last_commit,
-                },
-                open,
-            ) => {
+            (Record::Begin { commit_start, last_commit }, open) => {
                 self.is_skipping = !(head.through..self.limit).contains(&commit_start);
                 match open {
                     _ if self.is_skipping => {}
@@ -197,22 +181,11 @@ impl Replica {
                     Some(_) => return Err(out_of_order()),
                     None => {
                         follows(last_commit)?;
-                        *open = Some(Transaction {
-                            commit_start,
-                            applied: 0,
-                            received: 0,
-                        })
+                        *open = Some(Transaction { commit_start, applied: 0, received: 0 })
                     }
                 }
             }
-            (
-                Record::Progress {
-                    through,
-                    as_of,
-                    last_commit,
-                },
-                open,
-            ) => {
+            (Record::Progress { through, as_of, last_commit }, open) => {
                 if open.is_none() && (head.through..=self.limit).contains(&through) {
                     follows(last_commit)?;
                     (head.through, head.as_of) = (through, as_of.max(head.as_of));
@@ -239,11 +212,9 @@ impl Replica {
     fn change(&mut self, record: Record<'_>) -> Result<()> {
         match record {
             Record::Insert { table, row } => self.volume.insert(table as usize, row)?,
-            Record::Update {
-                table,
-                old_key,
-                row,
-            } => self.volume.update(table as usize, old_key, row)?,
+            Record::Update { table, old_key, row } => {
+                self.volume.update(table as usize, old_key, row)?
+            }
             Record::Delete { table, key } => self.volume.delete(table as usize, key)?,
             Record::Truncate { table } => self.volume.truncate(table as usize)?,
             Record::Begin { .. }

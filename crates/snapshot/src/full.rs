@@ -35,12 +35,7 @@ pub(crate) async fn take(
     let source = Source::from_env()?;
     let owner = Owner::of(dataset, Some(&source));
     history.check_owner(&owner).await?;
-    let job = Job {
-        history,
-        record,
-        names: owner.names(dataset),
-        source,
-    };
+    let job = Job { history, record, names: owner.names(dataset), source };
     let (manifest, timeline) = job.read_when_unblocked().await?;
     if record.plan.capture() != Capture::Logical {
         // A polling relay starts its history from this snapshot, so there must be only one.
@@ -51,14 +46,11 @@ pub(crate) async fn take(
         history.put_manifest(&manifest).await?;
         return Ok(Outcome::Written(manifest.version));
     }
-    job.await_deltas(manifest.version.position, timeline)
-        .await?;
+    job.await_deltas(manifest.version.position, timeline).await?;
     let outcome = match job.drift(&manifest).await? {
         Some(message) => {
             let cause = Problem::new(reason::DRIFT, message);
-            history
-                .add_note(record.epoch, Note::Rebuild, &cause)
-                .await?;
+            history.add_note(record.epoch, Note::Rebuild, &cause).await?;
             Outcome::RebuildRequested(cause)
         }
         None => {
@@ -118,10 +110,7 @@ impl Job<'_> {
             _ => SnapshotReader::poll(&mut session, plan, &self.names, true).await?,
         };
         let (started, schema) = (Timestamp::now(), plan.schema());
-        let version = Version {
-            epoch: self.record.epoch,
-            position: reader.position,
-        };
+        let version = Version { epoch: self.record.epoch, position: reader.position };
         let (as_of, timeline, pid) = (reader.as_of, reader.timeline, reader.pid());
         let bar = progress::rows("reading", reader.estimated_rows().await?);
 
@@ -157,19 +146,7 @@ impl Job<'_> {
         // The locks do not keep out all DDL: a partition can be attached, or an enum altered.
         plan.verify(&mut open().await?).await?;
         let (kind, finished) = (SnapshotKind::Full, Timestamp::now());
-        Ok((
-            Manifest {
-                version,
-                kind,
-                as_of,
-                started,
-                finished,
-                schema,
-                digests,
-                maps,
-            },
-            timeline,
-        ))
+        Ok((Manifest { version, kind, as_of, started, finished, schema, digests, maps }, timeline))
     }
 
     /// Waits until the relay has stored this snapshot's mark. That shows that the epoch's history
@@ -180,9 +157,8 @@ impl Job<'_> {
         let (mut stored, mut moved) = (self.record.start, Instant::now());
         loop {
             let segments = history.segments(epoch, stored.min(position)).await?;
-            if let Some(marked) = segments
-                .iter()
-                .find(|segment| segment.last_commit.position > position)
+            if let Some(marked) =
+                segments.iter().find(|segment| segment.last_commit.position > position)
             {
                 ensure!(
                     marked.timeline == timeline,
@@ -217,18 +193,11 @@ impl Job<'_> {
                 return Ok(None);
             }
         };
-        let tables = manifest
-            .schema
-            .tables
-            .iter()
-            .zip(replicated.iter().zip(&manifest.digests));
+        let tables = manifest.schema.tables.iter().zip(replicated.iter().zip(&manifest.digests));
         let differing = tables.filter(|(_, (replicated, read))| replicated != read);
         let names: Vec<_> = differing.map(|(table, _)| table.name.to_string()).collect();
         Ok((!names.is_empty()).then(|| {
-            format!(
-                "the replicated rows of {} differ from the database's",
-                names.join(", ")
-            )
+            format!("the replicated rows of {} differ from the database's", names.join(", "))
         }))
     }
 }

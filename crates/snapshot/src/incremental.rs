@@ -90,9 +90,7 @@ async fn build(history: &History, epoch: Epoch, kind: SnapshotKind) -> Result<Ma
 
 /// Stores the shards that change, and gives for each map those that do not.
 fn rewrite(history: &History, replayed: &Replayed, store: Store<'_>) -> Result<Vec<Vec<Shard>>> {
-    let Replayed {
-        base, before, view, ..
-    } = replayed;
+    let Replayed { base, before, view, .. } = replayed;
     let bar = progress::rows("writing", base.total(|shard| shard.rows));
     let mut store = |shard: tablecast_parquet::Shard| {
         bar.inc(shard.rows);
@@ -101,9 +99,8 @@ fn rewrite(history: &History, replayed: &Replayed, store: Store<'_>) -> Result<V
     let (mut maps, mut kept) = (base.schema.maps().into_iter(), Vec::new());
     for table in &base.schema.tables {
         let count = 1 + table.indexes.len();
-        let mut edits: Vec<_> = (maps.by_ref().take(count))
-            .map(|map| Edits::new(map, SORT_BYTES / count))
-            .collect();
+        let mut edits: Vec<_> =
+            (maps.by_ref().take(count)).map(|map| Edits::new(map, SORT_BYTES / count)).collect();
         for change in view.changes_in(before, slice::from_ref(&table.name)) {
             let change = change?;
             let (old, new) = (cells(change.old)?, cells(change.new)?);

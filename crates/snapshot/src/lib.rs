@@ -64,10 +64,7 @@ async fn open_epoch(history: &History) -> Result<EpochRecord> {
     let epoch =
         newest.context("the bucket holds no epoch of this dataset; start its relay first")?;
     if let Some(cause) = history.note(epoch, Note::End).await? {
-        bail!(
-            "the relay has not opened an epoch since the last one ended: {}",
-            cause.message
-        );
+        bail!("the relay has not opened an epoch since the last one ended: {}", cause.message);
     }
     Ok(history.epoch(epoch).await?)
 }

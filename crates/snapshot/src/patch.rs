@@ -23,11 +23,7 @@ pub(crate) struct Edits {
 impl Edits {
     /// What exceeds `budget` bytes is sorted in `TMPDIR`.
     pub fn new(map: MapSchema, budget: usize) -> Self {
-        Self {
-            map,
-            sorter: Sorter::new(budget),
-            key: Vec::new(),
-        }
+        Self { map, sorter: Sorter::new(budget), key: Vec::new() }
     }
 
     /// Notes that one row of the table, or none, became another, or none. Each key comes once.
@@ -179,11 +175,7 @@ impl Patch<'_, '_> {
         let parquet = Handle::current().block_on(self.history.shard(shard))?;
         let rows = (Codec::new(self.schema, &self.map).decode(parquet))
             .map_err(|error| tablecast_history::Error::damaged(&shard.key, error))?;
-        self.run = Some(Run {
-            encoder,
-            rows,
-            at: 0,
-        });
+        self.run = Some(Run { encoder, rows, at: 0 });
         Ok(())
     }
 

@@ -91,12 +91,7 @@ async fn touched_part(
     let maps = base.schema.maps().into_iter().zip(&base.maps);
     let mut tables: Vec<_> = maps
         .filter(|(map, _)| map.index.is_none())
-        .map(|(map, shards)| Touches {
-            map,
-            shards,
-            touched: BTreeSet::new(),
-            key: Vec::new(),
-        })
+        .map(|(map, shards)| Touches { map, shards, touched: BTreeSet::new(), key: Vec::new() })
         .collect();
     for segment in chain {
         if segment.has_commit_after(base.version.position) {
@@ -118,11 +113,7 @@ async fn touched_part(
 fn note(tables: &mut [Touches<'_>], record: Record<'_>) -> Option<()> {
     let (table, key, row) = match record {
         Record::Insert { table, row } => (table, None, Some(row)),
-        Record::Update {
-            table,
-            old_key,
-            row,
-        } => (table, old_key, Some(row)),
+        Record::Update { table, old_key, row } => (table, old_key, Some(row)),
         Record::Delete { table, key } => (table, Some(key), None),
         Record::Truncate { table } => (table, None, None),
         _ => return None,

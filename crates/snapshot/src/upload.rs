@@ -21,18 +21,11 @@ pub(crate) async fn encode_and_upload<T: Send + 'static>(
 ) -> Result<(T, Vec<Vec<Shard>>)> {
     let (sender, mut encoded) = mpsc::channel(1);
     let encoding = spawn_blocking(move || {
-        encode(&mut |shard| {
-            sender
-                .blocking_send(shard)
-                .ok()
-                .context("the uploads have stopped")
-        })
+        encode(&mut |shard| sender.blocking_send(shard).ok().context("the uploads have stopped"))
     });
     let upload = |shard: tablecast_parquet::Shard| async move {
         let bytes = shard.parquet.len() as u64;
-        let key = history
-            .put_shard(version, shard.map, shard.number, shard.parquet)
-            .await?;
+        let key = history.put_shard(version, shard.map, shard.number, shard.parquet).await?;
         anyhow::Ok((
             shard.map,
             Shard {
@@ -45,14 +38,8 @@ pub(crate) async fn encode_and_upload<T: Send + 'static>(
         ))
     };
     let shards = stream::poll_fn(move |context| encoded.poll_recv(context));
-    let uploaded: Vec<_> = shards
-        .map(upload)
-        .buffered(PARALLEL_UPLOADS)
-        .try_collect()
-        .await?;
+    let uploaded: Vec<_> = shards.map(upload).buffered(PARALLEL_UPLOADS).try_collect().await?;
     let mut by_map = vec![Vec::new(); maps];
-    uploaded
-        .into_iter()
-        .for_each(|(map, shard)| by_map[map].push(shard));
+    uploaded.into_iter().for_each(|(map, shard)| by_map[map].push(shard));
     Ok((encoding.await??, by_map))
 }

@@ -20,12 +20,7 @@ impl ReplicatedDataset {
 
     /// The value of [`REBUILD_ANNOTATION`].
     pub fn rebuild_request(&self) -> Option<&str> {
-        Some(
-            self.metadata
-                .annotations
-                .as_ref()?
-                .get(REBUILD_ANNOTATION)?,
-        )
+        Some(self.metadata.annotations.as_ref()?.get(REBUILD_ANNOTATION)?)
     }
 }
 
@@ -106,13 +101,8 @@ pub struct Source {
 impl Source {
     /// `pollInterval`, or the mode's default.
     pub fn poll_interval(&self) -> Duration {
-        let seconds = if self.capture == Capture::Reload {
-            300
-        } else {
-            1
-        };
-        self.poll_interval
-            .map_or(Duration::from_secs(seconds), |interval| interval.0)
+        let seconds = if self.capture == Capture::Reload { 300 } else { 1 };
+        self.poll_interval.map_or(Duration::from_secs(seconds), |interval| interval.0)
     }
 }
 
@@ -315,10 +305,7 @@ pub struct Relay {
 
 impl Default for Relay {
     fn default() -> Self {
-        Self {
-            replicas: 2,
-            pod_template: None,
-        }
+        Self { replicas: 2, pod_template: None }
     }
 }
 
@@ -386,9 +373,6 @@ pub struct Startup {
 
 impl Default for Startup {
     fn default() -> Self {
-        Self {
-            relay_timeout: Interval(Duration::from_secs(30)),
-            max_age: None,
-        }
+        Self { relay_timeout: Interval(Duration::from_secs(30)), max_age: None }
     }
 }

@@ -31,9 +31,7 @@ impl ReplicatedDataset {
             .iter()
             .flat_map(items)
             .filter(|resource| resource["kind"] == *Self::kind(&()));
-        let resource = datasets
-            .next()
-            .context("no resource has `kind: ReplicatedDataset`")?;
+        let resource = datasets.next().context("no resource has `kind: ReplicatedDataset`")?;
         ensure!(
             datasets.next().is_none(),
             "there are several ReplicatedDatasets; give each a file of its own"
@@ -44,20 +42,10 @@ impl ReplicatedDataset {
     /// Checks and converts one resource. An error names the field at fault.
     pub fn from_value(resource: &Value) -> Result<Self> {
         let version = Self::api_version(&());
-        ensure!(
-            resource["apiVersion"] == *version,
-            "apiVersion must be {version}"
-        );
-        for field in resource
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys())
-        {
+        ensure!(resource["apiVersion"] == *version, "apiVersion must be {version}");
+        for field in resource.as_object().into_iter().flat_map(|fields| fields.keys()) {
             let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-            ensure!(
-                known.contains(&field.as_str()),
-                "unknown field `{field}` beside `spec`"
-            );
+            ensure!(known.contains(&field.as_str()), "unknown field `{field}` beside `spec`");
         }
         let dataset: Self =
             serde_path_to_error::deserialize(resource).map_err(|error| anyhow!("{error}"))?;
@@ -83,20 +71,13 @@ impl ReplicatedDataset {
 pub fn is_dataset_name(name: &str) -> bool {
     (1..=LONGEST_NAME).contains(&name.len())
         && name.trim_matches('-') == name
-        && name
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?
-        .take(LARGEST_FILE + 1)
-        .read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= LARGEST_FILE,
-        "the file is larger than 8 MiB"
-    );
+    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_FILE, "the file is larger than 8 MiB");
     // Windows PowerShell redirects output as UTF-16.
     let unit = match bytes[..] {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
@@ -109,25 +90,16 @@ fn read_text(path: &Path) -> Result<String> {
 
 /// The resources of a document: those of a `List`, as `kubectl get` prints one, or itself.
 fn items(document: &Value) -> &[Value] {
-    document["items"]
-        .as_array()
-        .map_or(std::slice::from_ref(document), Vec::as_slice)
+    document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice)
 }
 
 fn check_table(table: &Table) -> Result<()> {
-    for (field, names) in [
-        ("keyColumns", &table.key_columns),
-        ("columns", &table.columns),
-    ] {
+    for (field, names) in [("keyColumns", &table.key_columns), ("columns", &table.columns)] {
         if let Some(names) = names {
             check_names(names).context(field)?;
         }
     }
-    if table
-        .filter
-        .as_ref()
-        .is_some_and(|filter| filter.trim().is_empty())
-    {
+    if table.filter.as_ref().is_some_and(|filter| filter.trim().is_empty()) {
         bail!("where: it is empty; leave it out to copy every row");
     }
     if !table.sort_arrays.is_empty() {
@@ -174,10 +146,7 @@ spec:
     #[test]
     fn the_file_reads_the_same_however_it_is_saved() {
         let expected = ReplicatedDataset::parse(CATALOG).unwrap();
-        assert_eq!(
-            expected.spec.tables[0].columns.as_ref().unwrap(),
-            &["id", "n", "y", "no"]
-        );
+        assert_eq!(expected.spec.tables[0].columns.as_ref().unwrap(), &["id", "n", "y", "no"]);
         assert_eq!(expected.spec.snapshot.interval.to_string(), "5m");
         let windows = format!("\u{feff}{}", CATALOG.replace('\n', "\r\n"));
         let json = serde_json::to_string_pretty(&expected).unwrap();
@@ -200,27 +169,11 @@ spec:
         for (right, wrong, expected) in [
             ("columns", "colums", "spec.tables[0].colums: unknown field"),
             ("spec:", "snapshot: {}\nspec:", "unknown field `snapshot`"),
-            (
-                "spec:",
-                "spec:\n  snapshot: {interval: 5}",
-                "spec.snapshot.interval: `5` is not",
-            ),
-            (
-                "n, y",
-                "n, n",
-                "spec.tables[0].columns: `n` is listed twice",
-            ),
-            (
-                "id, n, y, no",
-                "",
-                "spec.tables[0].columns: the list is empty",
-            ),
+            ("spec:", "spec:\n  snapshot: {interval: 5}", "spec.snapshot.interval: `5` is not"),
+            ("n, y", "n, n", "spec.tables[0].columns: `n` is listed twice"),
+            ("id, n, y, no", "", "spec.tables[0].columns: the list is empty"),
             ("catalog", "../catalog", "metadata.name must be"),
-            (
-                "v1alpha1",
-                "v2",
-                "apiVersion must be tablecast.dev/v1alpha1",
-            ),
+            ("v1alpha1", "v2", "apiVersion must be tablecast.dev/v1alpha1"),
             ("ReplicatedDataset", "Dataset", "no resource has"),
         ] {
             let error = error_of(&CATALOG.replace(right, wrong));
@@ -232,9 +185,6 @@ spec:
     #[test]
     fn a_syntax_error_gives_the_line_and_quotes_no_secret() {
         let error = error_of("kind: Secret\nstringData: {uri: hunter2]\n");
-        assert!(
-            error.contains("line 2") && !error.contains("hunter2"),
-            "{error}"
-        );
+        assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
     }
 }

@@ -51,9 +51,7 @@ impl FromStr for ByteSize {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let digits = text.trim_end_matches(char::is_alphabetic);
-        let unit = SIZE_UNITS
-            .iter()
-            .find(|(name, _)| *name == &text[digits.len()..]);
+        let unit = SIZE_UNITS.iter().find(|(name, _)| *name == &text[digits.len()..]);
         unit.zip(digits.parse::<f64>().ok())
             .map(|((_, unit), count)| count * *unit as f64)
             .filter(|bytes| (1.0..=(1u64 << 53) as f64).contains(bytes))
@@ -67,10 +65,8 @@ fn write_in_largest_unit(
     amount: u64,
     units: &[(&str, u64)],
 ) -> fmt::Result {
-    let (name, unit) = units
-        .iter()
-        .find(|(_, unit)| amount.is_multiple_of(*unit))
-        .expect("the last unit is 1");
+    let (name, unit) =
+        units.iter().find(|(_, unit)| amount.is_multiple_of(*unit)).expect("the last unit is 1");
     write!(f, "{}{name}", amount / unit)
 }
 
@@ -153,9 +149,7 @@ mod tests {
         for text in ["", "0s", "-5m", "5", "1d", "5 m", "9999999h"] {
             assert!(text.parse::<Interval>().is_err(), "{text}");
         }
-        for text in [
-            "", "0", "-1Gi", "16GB", "500m", "Gi", "NaN", "inf", "1e30", "1é",
-        ] {
+        for text in ["", "0", "-1Gi", "16GB", "500m", "Gi", "NaN", "inf", "1e30", "1é"] {
             assert!(text.parse::<ByteSize>().is_err(), "{text}");
         }
     }

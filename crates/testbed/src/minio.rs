@@ -56,11 +56,7 @@ impl Minio {
         // On a single drive, each top-level directory is a bucket.
         std::fs::create_dir_all(directory.path().join("data").join(Self::BUCKET)).unwrap();
         let address = SocketAddr::new(ip, free_port());
-        let mut minio = Self {
-            server: None,
-            address,
-            directory,
-        };
+        let mut minio = Self { server: None, address, directory };
         minio.start_again();
         minio
     }
@@ -84,31 +80,20 @@ impl Minio {
     /// Adds a user who can only list the bucket and get its objects.
     #[track_caller]
     pub fn add_reader(&self) {
-        let (user, secret, bucket) = (
-            Self::READER_ACCESS_KEY,
-            Self::READER_SECRET_KEY,
-            Self::BUCKET,
-        );
+        let (user, secret, bucket) =
+            (Self::READER_ACCESS_KEY, Self::READER_SECRET_KEY, Self::BUCKET);
         let policy = json!({"Version": "2012-10-17", "Statement": [{
             "Effect": "Allow",
             "Action": ["s3:ListBucket", "s3:GetObject"],
             "Resource": [format!("arn:aws:s3:::{bucket}"), format!("arn:aws:s3:::{bucket}/*")],
         }]});
-        std::fs::write(
-            self.directory.path().join("policy.json"),
-            policy.to_string(),
-        )
-        .unwrap();
+        std::fs::write(self.directory.path().join("policy.json"), policy.to_string()).unwrap();
         let client = |line: &str| {
             let url = |user, secret| format!("http://{user}:{secret}@{}", self.address);
             let mut command = Command::new(Self::install_client()?);
             command.current_dir(&self.directory).env_clear();
-            command
-                .args(["--config-dir", "client"])
-                .args(line.split(' '));
-            command
-                .env("HOME", self.directory.path())
-                .env("MINIO_UPDATE", "off");
+            command.args(["--config-dir", "client"]).args(line.split(' '));
+            command.env("HOME", self.directory.path()).env("MINIO_UPDATE", "off");
             command.env("MC_HOST_root", url(Self::ACCESS_KEY, Self::SECRET_KEY));
             output_of(command.env("MC_HOST_reader", url(user, secret)))
         };
@@ -116,10 +101,7 @@ impl Minio {
         client("admin policy create root read policy.json").unwrap();
         client(&format!("admin policy attach root read --user={user}")).unwrap();
         let refusal = client(&format!("cp policy.json reader/{bucket}/trial")).unwrap_err();
-        assert!(
-            refusal.to_string().contains("Insufficient permissions"),
-            "{refusal}"
-        );
+        assert!(refusal.to_string().contains("Insufficient permissions"), "{refusal}");
     }
 
     /// The server's process, to freeze with `Signal::STOP` and thaw with `Signal::CONT`.
@@ -138,17 +120,8 @@ impl Minio {
     pub fn start_again(&mut self) {
         assert!(self.server.is_none(), "the server is running");
         let mut command = Command::new(Self::install().unwrap());
-        command
-            .current_dir(&self.directory)
-            .env_clear()
-            .env("HOME", self.directory.path());
-        command.args([
-            "server",
-            "data",
-            "--quiet",
-            "--address",
-            &self.address.to_string(),
-        ]);
+        command.current_dir(&self.directory).env_clear().env("HOME", self.directory.path());
+        command.args(["server", "data", "--quiet", "--address", &self.address.to_string()]);
         command.envs([
             ("MINIO_ROOT_USER", Self::ACCESS_KEY),
             ("MINIO_ROOT_PASSWORD", Self::SECRET_KEY),
@@ -158,9 +131,7 @@ impl Minio {
             ("MINIO_CI_CD", "on"),
         ]);
         let mut server = Process::spawn("minio", &mut command);
-        server
-            .await_ready(|| self.takes_writes().unwrap_or(false))
-            .unwrap();
+        server.await_ready(|| self.takes_writes().unwrap_or(false)).unwrap();
         self.server = Some(server);
     }
 

@@ -9,9 +9,7 @@ const PORTS: Range<u16> = 20_000..30_000;
 
 /// A port that no other caller gets while this process lives, so a server can restart on it.
 pub fn free_port() -> u16 {
-    let locks = tools::directory()
-        .expect("the tools directory")
-        .join("ports");
+    let locks = tools::directory().expect("the tools directory").join("ports");
     std::fs::create_dir_all(&locks).expect("a directory for port locks");
     let reserve = |port: &u16| {
         let lock = File::create(locks.join(port.to_string())).expect("a port's lock file");

@@ -119,10 +119,7 @@ impl PostgresBuilder {
             server: None,
             programs: self.install()?,
             port: self.port.unwrap_or_else(free_port),
-            data_dir: self
-                .data_dir
-                .take()
-                .unwrap_or_else(|| scratch.path().join("data")),
+            data_dir: self.data_dir.take().unwrap_or_else(|| scratch.path().join("data")),
             _scratch: scratch,
         };
         if postgres.data_dir.exists() {
@@ -130,17 +127,11 @@ impl PostgresBuilder {
         } else {
             let mut initdb = postgres.server_command("initdb");
             initdb.args(["--no-sync", "--auth=trust", "--username=postgres"]);
-            initdb
-                .args(["--encoding=UTF8", "--locale=C"])
-                .args(&self.initdb_args);
+            initdb.args(["--encoding=UTF8", "--locale=C"]).args(&self.initdb_args);
             output_of(initdb.arg(&postgres.data_dir))?;
             postgres.configure(SETTINGS)?;
         }
-        postgres.configure(
-            self.settings
-                .iter()
-                .map(|(name, value)| (&**name, &**value)),
-        )?;
+        postgres.configure(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
         if let Some(lines) = self.hba {
             let file = postgres.data_dir.join("pg_hba.conf");
             fs::write(&file, format!("{lines}\n{}", fs::read_to_string(&file)?))?;
@@ -165,9 +156,7 @@ impl PostgresBuilder {
         }
         let major = match (self.version, std::env::var("TABLECAST_TEST_POSTGRES")) {
             (Some(major), _) => major,
-            (None, Ok(text)) => text
-                .parse()
-                .context("TABLECAST_TEST_POSTGRES must be a number")?,
+            (None, Ok(text)) => text.parse().context("TABLECAST_TEST_POSTGRES must be a number")?,
             (None, Err(_)) => DEFAULT_VERSION,
         };
         tools::conda(&[&format!("postgresql={major}")])
@@ -224,12 +213,8 @@ impl Postgres {
                 command.env_remove(variable);
             }
         }
-        command
-            .env("PGHOST", "127.0.0.1")
-            .env("PGPORT", self.port.to_string());
-        command
-            .env("PGUSER", "postgres")
-            .env("PGDATABASE", "postgres");
+        command.env("PGHOST", "127.0.0.1").env("PGPORT", self.port.to_string());
+        command.env("PGUSER", "postgres").env("PGDATABASE", "postgres");
         command.env("PGCLIENTENCODING", "UTF8");
         command
     }
@@ -238,9 +223,7 @@ impl Postgres {
     /// rows, with `|` between values and without the last line end.
     #[track_caller]
     pub fn psql(&self, sql: &str) -> String {
-        self.try_psql(sql)
-            .with_context(|| sql.chars().take(500).collect::<String>())
-            .unwrap()
+        self.try_psql(sql).with_context(|| sql.chars().take(500).collect::<String>()).unwrap()
     }
 
     /// Like [`psql`](Self::psql), with the server's message as the error.
@@ -257,13 +240,10 @@ impl Postgres {
     /// Stops the server and waits for it to end.
     #[track_caller]
     pub fn stop(&mut self, shutdown: Shutdown) {
-        self.server
-            .take()
-            .expect("a running server")
-            .stop(match shutdown {
-                Shutdown::Fast => Signal::INT,
-                Shutdown::Immediate => Signal::QUIT,
-            });
+        self.server.take().expect("a running server").stop(match shutdown {
+            Shutdown::Fast => Signal::INT,
+            Shutdown::Immediate => Signal::QUIT,
+        });
     }
 
     /// Starts a stopped server, on the same port.
@@ -279,9 +259,7 @@ impl Postgres {
     pub fn backup(&self, options: &[&str]) -> PostgresBuilder {
         let scratch = scratch_directory().unwrap();
         let mut backup = self.server_command("pg_basebackup");
-        backup
-            .args(["--no-sync", "--checkpoint=fast"])
-            .args(options);
+        backup.args(["--no-sync", "--checkpoint=fast"]).args(options);
         output_of(backup.arg("--pgdata").arg(scratch.path().join("data"))).unwrap();
         PostgresBuilder {
             programs: Some(self.programs.clone()),
@@ -309,10 +287,7 @@ impl Postgres {
         if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY).env_remove("HOME");
         }
-        command
-            .env_remove("PGCLIENTENCODING")
-            .env("LC_ALL", "C")
-            .current_dir("/");
+        command.env_remove("PGCLIENTENCODING").env("LC_ALL", "C").current_dir("/");
         command
     }
 
@@ -320,21 +295,14 @@ impl Postgres {
         let path = self.data_dir.join("postgresql.conf");
         let mut file = fs::File::options().append(true).open(path)?;
         for (name, value) in settings {
-            writeln!(
-                file,
-                "{name} = '{}'",
-                value.replace('\\', r"\\").replace('\'', "''")
-            )?;
+            writeln!(file, "{name} = '{}'", value.replace('\\', r"\\").replace('\'', "''"))?;
         }
         Ok(())
     }
 
     fn launch(&mut self) -> Result<()> {
         let mut command = self.server_command("postgres");
-        command
-            .arg("-D")
-            .arg(&self.data_dir)
-            .args(["-p", &self.port.to_string()]);
+        command.arg("-D").arg(&self.data_dir).args(["-p", &self.port.to_string()]);
         let mut server = Process::start("postgres", &mut command, Signal::QUIT)?;
         // The lock file has the postmaster's id on its first line and its state on the last.
         let (lock_file, pid) = (self.data_dir.join("postmaster.pid"), server.pid());
@@ -355,11 +323,7 @@ fn scratch_directory() -> Result<TempDir> {
 
 fn give_to_server(path: &Path) -> Result<()> {
     if geteuid().is_root() {
-        output_of(
-            Command::new("chown")
-                .args(["-R", &format!("{NOBODY}:{NOBODY}")])
-                .arg(path),
-        )?;
+        output_of(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(path))?;
     }
     output_of(Command::new("chmod").arg("go=").arg(path)).map(drop)
 }
@@ -367,10 +331,7 @@ fn give_to_server(path: &Path) -> Result<()> {
 /// The newest server on `PATH`, or in the place where Debian keeps servers.
 fn installed() -> Option<PathBuf> {
     let on_path = tools::on_path("initdb").and_then(|initdb| fs::canonicalize(initdb).ok());
-    let debian = fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .flatten();
+    let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     (debian.map(|version| version.path().join("bin")))
         .chain(on_path.map(|initdb| initdb.with_file_name("")))
         .filter(|programs| major_version(programs) >= Some(OLDEST_VERSION))
@@ -379,7 +340,5 @@ fn installed() -> Option<PathBuf> {
 
 fn major_version(programs: &Path) -> Option<u32> {
     let banner = output_of(Command::new(programs.join("postgres")).arg("--version")).ok()?;
-    banner
-        .split(|c: char| !c.is_ascii_digit())
-        .find_map(|digits| digits.parse().ok())
+    banner.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }

@@ -39,16 +39,12 @@ impl Process {
         let log = NamedTempFile::with_prefix("tablecast-log-")?;
         let mut owned = std::mem::replace(command, Command::new(""));
         owned.stdin(Stdio::null());
-        owned
-            .stdout(log.as_file().try_clone()?)
-            .stderr(log.as_file().try_clone()?);
+        owned.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
         #[cfg(target_os = "linux")]
         // SAFETY: between fork and exec the closure makes one system call and allocates nothing.
         unsafe {
             std::os::unix::process::CommandExt::pre_exec(&mut owned, move || {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    last_signal,
-                ))?)
+                Ok(rustix::process::set_parent_process_death_signal(Some(last_signal))?)
             });
         }
         // Linux sends the death signal when the spawning thread ends, so that thread must live
@@ -105,9 +101,7 @@ impl Process {
     /// Waits for it to end by itself.
     #[track_caller]
     pub fn wait(&mut self, deadline: Duration) -> ExitStatus {
-        wait_for(&format!("the end of {}", self.name), deadline, || {
-            self.status()
-        })
+        wait_for(&format!("the end of {}", self.name), deadline, || self.status())
     }
 
     /// Sends a signal, such as `Signal::KILL` or `Signal::TERM`, and waits for it to end.
@@ -126,11 +120,7 @@ impl Process {
         match outcome {
             Some(Ok(())) => Ok(()),
             Some(Err(status)) => bail!("{} ended with {status}:\n{}", self.name, self.log_end()),
-            None => bail!(
-                "{} was not ready in {PATIENCE:?}:\n{}",
-                self.name,
-                self.log_end()
-            ),
+            None => bail!("{} was not ready in {PATIENCE:?}:\n{}", self.name, self.log_end()),
         }
     }
 
@@ -144,11 +134,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!(
-                "---- end of the log of {} ----\n{}",
-                self.name,
-                self.log_end()
-            );
+            eprintln!("---- end of the log of {} ----\n{}", self.name, self.log_end());
         }
         self.signal(self.last_signal);
         self.signal(Signal::CONT);
@@ -159,9 +145,7 @@ impl Drop for Process {
 /// Runs a command to its end and returns its stdout. The error holds its stderr.
 pub fn output_of(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
     ensure!(
         output.status.success(),
         "{program} ended with {}: {}",

@@ -40,14 +40,7 @@ pub fn conda(packages: &[&str]) -> Result<PathBuf> {
              manual says how to get it",
         )?;
         let mut create = Command::new(installer);
-        create.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "-c",
-            "conda-forge",
-        ]);
+        create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
         output_of(create.arg("--prefix").arg(prefix).args(packages)).map(drop)
     })?;
     Ok(prefix.join("bin"))
@@ -59,28 +52,19 @@ pub fn helm() -> Result<PathBuf> {
 }
 
 pub(crate) fn conda_installer() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .find_map(on_path)
+    ["micromamba", "mamba", "conda"].into_iter().find_map(on_path)
 }
 
 pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
-    env::split_paths(&path)
-        .map(|directory| directory.join(program))
-        .find(|file| file.is_file())
+    env::split_paths(&path).map(|directory| directory.join(program)).find(|file| file.is_file())
 }
 
 /// Installs Debian packages on the machine itself, which takes root.
 pub(crate) fn apt_install(packages: &[&str]) -> Result<()> {
     eprintln!("Installing {} with apt-get", packages.join(", "));
     output_of(apt_get().arg("update"))?;
-    output_of(
-        apt_get()
-            .args(["install", "--no-install-recommends"])
-            .args(packages),
-    )
-    .map(drop)
+    output_of(apt_get().args(["install", "--no-install-recommends"]).args(packages)).map(drop)
 }
 
 /// Unpacks Debian packages and the libraries that the machine lacks for them, once, and returns
@@ -97,12 +81,7 @@ pub fn debian(packages: &[&str]) -> Result<PathBuf> {
                 .current_dir(&downloads),
         )?;
         for package in fs::read_dir(&downloads)? {
-            output_of(
-                Command::new("dpkg-deb")
-                    .arg("--extract")
-                    .arg(package?.path())
-                    .arg(root),
-            )?;
+            output_of(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(root))?;
         }
         Ok(())
     })

@@ -76,10 +76,7 @@ pub(crate) fn write(
     most_rows: usize,
 ) -> Result<Vec<Stored>> {
     let mut stored = Vec::new();
-    let mut pending = vec![Range {
-        start: 0,
-        end: columns.len(),
-    }];
+    let mut pending = vec![Range { start: 0, end: columns.len() }];
     while let Some(rows) = pending.pop() {
         let plan = (rows.len() <= most_rows.max(1))
             .then(|| Plan::new(&info.schema.types, columns, rows.clone()));
@@ -89,9 +86,7 @@ pub(crate) fn write(
                 stored.push(write_one(files, info, columns, rows, &offsets, &plan)?);
             }
             None if rows.len() == 1 => {
-                return Err(Error::RowTooLarge {
-                    table: info.table().schema.name.to_string(),
-                });
+                return Err(Error::RowTooLarge { table: info.table().schema.name.to_string() });
             }
             None => {
                 let middle = rows.start.midpoint(rows.end);
@@ -113,17 +108,11 @@ pub(crate) fn write_one(
 ) -> Result<Stored> {
     let shape = body.shape();
     let first_key = &info.key[0];
-    let marked = rows
-        .clone()
-        .step_by(MARK_EVERY)
-        .map(|row| columns.columns[first_key.column].cell(row));
-    let ends = marked
-        .clone()
-        .next()
-        .zip(marked.clone().rfind(|cell| *cell != Cell::Null));
-    let heads = ends
-        .map(|(first, last)| Heads::between(first_key, first, last))
-        .unwrap_or_default();
+    let marked =
+        rows.clone().step_by(MARK_EVERY).map(|row| columns.columns[first_key.column].cell(row));
+    let ends = marked.clone().next().zip(marked.clone().rfind(|cell| *cell != Cell::Null));
+    let heads =
+        ends.map(|(first, last)| Heads::between(first_key, first, last)).unwrap_or_default();
     let buckets = if info.schema.index.is_none() {
         hash_index(info, columns, rows.clone(), offsets)
     } else {
@@ -159,10 +148,7 @@ pub(crate) fn write_one(
         sink.put(at.buckets, buckets.as_bytes())?;
         sink.put(
             at.mark_heads,
-            marked
-                .map(|cell| heads.of(first_key, &cell))
-                .collect::<Vec<_>>()
-                .as_bytes(),
+            marked.map(|cell| heads.of(first_key, &cell)).collect::<Vec<_>>().as_bytes(),
         )?;
         sink.put(
             at.mark_offsets,
@@ -184,11 +170,7 @@ pub(crate) fn write_one(
     };
     Ok((
         shard.clone(),
-        ShardFiles {
-            mapped: Arc::new(shard),
-            base: Arc::new(owned),
-            overlay: None,
-        },
+        ShardFiles { mapped: Arc::new(shard), base: Arc::new(owned), overlay: None },
     ))
 }
 
@@ -221,11 +203,7 @@ fn hash_index(
         .map(|key| (key, &columns.columns[key.column]))
         .map(|(key, column)| (key, column, key.plain && !column.has_exceptions()))
         .collect();
-    for (first, offsets) in rows
-        .clone()
-        .step_by(BLOCK)
-        .zip(offsets[..rows.len()].chunks(BLOCK))
-    {
+    for (first, offsets) in rows.clone().step_by(BLOCK).zip(offsets[..rows.len()].chunks(BLOCK)) {
         let hashes = &mut [info.seed; BLOCK][..offsets.len()];
         for &(key, column, plain) in &keys {
             match &column.values {
@@ -259,16 +237,8 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
     let size = (offsets[count] - offsets[0]) as usize;
     block.clear();
     block.resize(size + SLACK.max(STRIDE), 0);
-    let starts = || {
-        offsets[..count]
-            .iter()
-            .map(|offset| (offset - offsets[0]) as usize)
-    };
-    let inline: Vec<_> = plan
-        .inline
-        .iter()
-        .map(|&column| &plan.columns[column])
-        .collect();
+    let starts = || offsets[..count].iter().map(|offset| (offset - offsets[0]) as usize);
+    let inline: Vec<_> = plan.inline.iter().map(|&column| &plan.columns[column]).collect();
     for (row, start) in (first..).zip(starts()).filter(|_| !inline.is_empty()) {
         // The last row's copies may have spilled over this one's numbers.
         block[start..start + STRIDE].fill(0);
@@ -301,10 +271,7 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
             field.value.write(&mut block[start..], *value);
         }
         for (start, entry) in starts().zip(column.entries.get(first..).unwrap_or_default()) {
-            field.start.write(
-                &mut block[start..],
-                column.reference(*entry, plan.heap.size),
-            );
+            field.start.write(&mut block[start..], column.reference(*entry, plan.heap.size));
         }
     }
     &block[..size]
@@ -315,9 +282,7 @@ fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u
 fn request_huge_pages(file: &File, size: usize) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if size >= HUGE_PAGE && rustix::fs::fstatfs(file)?.f_type == 0x0102_1994 {
-        (0..size)
-            .step_by(HUGE_PAGE)
-            .try_for_each(|at| file.write_all_at(&[0], at as u64))?;
+        (0..size).step_by(HUGE_PAGE).try_for_each(|at| file.write_all_at(&[0], at as u64))?;
         Region::map(file, Access::Write)?.collapse();
     }
     Ok(())

@@ -56,24 +56,16 @@ impl Working {
 
     /// Gives back memory that has not been needed for a while.
     pub(crate) fn shrink(&mut self) {
-        self.gathered
-            .take_if(|(_, _, used)| used.elapsed() > Duration::from_secs(1));
+        self.gathered.take_if(|(_, _, used)| used.elapsed() > Duration::from_secs(1));
         if self.bytes.capacity() > 1 << 20 {
             self.bytes = Vec::new();
         }
     }
 
     fn own_map(&self, table: usize) -> Result<(usize, &MapInfo)> {
-        let unknown = || Error::Drift {
-            table: format!("table {table}"),
-            mismatch: Mismatch::BadCells,
-        };
-        let map = *self
-            .state
-            .catalog
-            .first_map
-            .get(table)
-            .ok_or_else(unknown)?;
+        let unknown =
+            || Error::Drift { table: format!("table {table}"), mismatch: Mismatch::BadCells };
+        let map = *self.state.catalog.first_map.get(table).ok_or_else(unknown)?;
         Ok((map, &self.state.maps[map].info))
     }
 
@@ -117,10 +109,7 @@ impl Working {
         if has_unchanged {
             let mut filled = old.clone();
             let sent = row::fields(row).map(|field| field.ok().flatten());
-            filled
-                .iter_mut()
-                .zip(sent)
-                .for_each(|(cell, sent)| *cell = sent.unwrap_or(*cell));
+            filled.iter_mut().zip(sent).for_each(|(cell, sent)| *cell = sent.unwrap_or(*cell));
             return self.replace_row(table, Some(&old), Some(&filled));
         }
         self.replace_row(table, Some(&old), Some(&new))
@@ -139,8 +128,7 @@ impl Working {
     pub(crate) fn truncate(&mut self, table: usize) -> Result<()> {
         self.own_map(table)?;
         for map in self.state.catalog.maps_of(table) {
-            self.state
-                .splice(map, 0..self.state.maps[map].shards.len(), Vec::new())?;
+            self.state.splice(map, 0..self.state.maps[map].shards.len(), Vec::new())?;
         }
         self.needs_layout = true;
         self.set_totals(table, Totals::default());
@@ -151,10 +139,7 @@ impl Working {
     fn shard_for(&self, number: usize, key: &[Cell<'_>]) -> Result<Arc<Shard>> {
         let map = &self.state.maps[number];
         let files = self.state.files[number].get(map.shard_of(key)?);
-        let shard = files
-            .ok_or_else(|| Mismatch::MissingKey.of(&map.info))?
-            .mapped
-            .clone();
+        let shard = files.ok_or_else(|| Mismatch::MissingKey.of(&map.info))?.mapped.clone();
         prefetch_row(&shard, key.hash(&map.info));
         Ok(shard)
     }
@@ -197,9 +182,7 @@ impl Working {
             return Digest::default();
         };
         self.bytes.clear();
-        cells
-            .iter()
-            .for_each(|cell| row::push(&mut self.bytes, *cell));
+        cells.iter().for_each(|cell| row::push(&mut self.bytes, *cell));
         Digest::of_encoded(&self.bytes)
     }
 
@@ -235,9 +218,7 @@ impl Working {
             if let Some(key) = &new_key
                 && !stays
                 && !is_index
-                && self.state.maps[map]
-                    .get(&key[..], Stamp::WORKING)?
-                    .is_some()
+                && self.state.maps[map].get(&key[..], Stamp::WORKING)?.is_some()
             {
                 return Err(Mismatch::DuplicateKey.of(info));
             }
@@ -261,31 +242,19 @@ impl Working {
             None => self.bytes.clear(),
         }
         if self.bytes.len() > overlay::LARGEST_ROW {
-            return Err(Error::RowTooLarge {
-                table: info.table().schema.name.to_string(),
-            });
+            return Err(Error::RowTooLarge { table: info.table().schema.name.to_string() });
         }
         loop {
             let map = &self.state.maps[number];
             let at = map.shard_of(key)?;
-            if let Some(Shard {
-                base,
-                overlay: Some(overlay),
-            }) = map.shards.get(at)
+            if let Some(Shard { base, overlay: Some(overlay) }) = map.shards.get(at)
                 && let Some(file) = &self.state.files[number][at].overlay
                 && overlay::has_room(overlay, self.bytes.len())
             {
-                let append = Append {
-                    overlay,
-                    file,
-                    stamp: self.stamp,
-                    row: &self.bytes,
-                };
+                let append = Append { overlay, file, stamp: self.stamp, row: &self.bytes };
                 let hash = key.hash(&map.info);
                 let offset = if map.info.schema.index.is_none() {
-                    base.find(&map.info, key, hash)?
-                        .map(|(offset, _)| offset)
-                        .ok_or(None)
+                    base.find(&map.info, key, hash)?.map(|(offset, _)| offset).ok_or(None)
                 } else {
                     let offset = base.seek(&map.info, &Cut::before(key))?;
                     let found =
@@ -315,10 +284,7 @@ impl Working {
                 let empty = base::write(&self.files, info, &Columns::new(&info.schema.types), 0)?;
                 self.state.splice(number, 0..0, empty)
             }
-            Some(Shard {
-                base,
-                overlay: overlay @ None,
-            }) => {
+            Some(Shard { base, overlay: overlay @ None }) => {
                 let (created, file) =
                     overlay::create(&self.files, info, base, self.bytes.len(), &mut self.rng)?;
                 *overlay = Some(created);
@@ -329,10 +295,8 @@ impl Working {
             }
             Some(_) => {
                 let kept = self.gathered.take().filter(|(map, ..)| *map == number);
-                let mut columns = kept.map_or_else(
-                    || Columns::new(&info.schema.types),
-                    |(_, columns, _)| columns,
-                );
+                let mut columns = kept
+                    .map_or_else(|| Columns::new(&info.schema.types), |(_, columns, _)| columns);
                 compact::compact(&self.files, &mut self.state, number, at, &mut columns)?;
                 self.gathered = Some((number, columns, Instant::now()));
                 Ok(())
@@ -351,9 +315,7 @@ fn prefetch_row(shard: &Shard, hash: u64) {
 }
 
 fn key_in_table_row<'a>(info: &'a MapInfo, row: &'a [Cell<'a>]) -> impl Iterator<Item = Cell<'a>> {
-    info.key
-        .iter()
-        .map(|key| row[info.schema.columns[key.column]])
+    info.key.iter().map(|key| row[info.schema.columns[key.column]])
 }
 
 /// Reads the cells of the row under `key`.
@@ -375,11 +337,7 @@ fn read_existing<'a>(
 
 fn decode_key<'a>(info: &MapInfo, key: &'a [u8], cells: &mut Cells<'a>) -> Result<()> {
     let has_unchanged = decode(info, key, info.key.iter().map(|key| key.ty), cells)?;
-    if has_unchanged {
-        Err(Mismatch::BadCells.of(info))
-    } else {
-        Ok(())
-    }
+    if has_unchanged { Err(Mismatch::BadCells.of(info)) } else { Ok(()) }
 }
 
 /// Decodes one cell of each type, and returns whether any is marked unchanged. Those are left null.
@@ -398,9 +356,5 @@ fn decode<'a>(
             _ => return Err(Mismatch::BadCells.of(info)),
         }
     }
-    if fields.rest().is_empty() {
-        Ok(has_unchanged)
-    } else {
-        Err(Mismatch::BadCells.of(info))
-    }
+    if fields.rest().is_empty() { Ok(has_unchanged) } else { Err(Mismatch::BadCells.of(info)) }
 }

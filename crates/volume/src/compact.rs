@@ -72,12 +72,7 @@ fn encode(
     if columns.is_empty() {
         return Ok(Vec::new());
     }
-    base::write(
-        files,
-        info,
-        columns,
-        most_rows(columns.len(), columns.bytes()),
-    )
+    base::write(files, info, columns, most_rows(columns.len(), columns.bytes()))
 }
 
 /// The most rows for one shard, where `rows` of them take `bytes` as columns. A shard is loaded
@@ -128,9 +123,7 @@ fn gather(
             while let Some((row, after)) =
                 rest[copy_ordinary(rest, position, column, shared)?..].split_first()
             {
-                column
-                    .push(row.read(position)?)
-                    .map_err(|_| Error::Damaged)?;
+                column.push(row.read(position)?).map_err(|_| Error::Damaged)?;
                 let (field, bytes) = row.field(position);
                 if let Values::Bytes { spans, .. } = &column.values
                     && field.storage == Field::HEAP
@@ -178,20 +171,15 @@ fn copy_ordinary(
                 }
             }
             Values::Bytes { spans, data } => {
-                let (start, end) = (
-                    field.start.read(bytes)? as usize,
-                    field.value.read(bytes)? as usize,
-                );
+                let (start, end) =
+                    (field.start.read(bytes)? as usize, field.value.read(bytes)? as usize);
                 let (at, len) = (data.len(), end.wrapping_sub(start));
                 match bytes.get(start..).and_then(<[u8]>::first_chunk::<STRIDE>) {
                     Some(value) if len <= STRIDE => data.extend_from_slice(value),
                     _ => return Ok(count),
                 }
                 data.truncate(at + len);
-                spans.push(Span {
-                    start: at as u32,
-                    len: len as u32,
-                });
+                spans.push(Span { start: at as u32, len: len as u32 });
             }
         }
     }

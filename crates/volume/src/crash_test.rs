@@ -35,41 +35,27 @@ pub(crate) fn reached(location: &Location<'_>) {
 fn rows_at(position: u64) -> BTreeMap<i64, [Cell<'static>; 2]> {
     let position = position as i64;
     let keys = (position * 20..position * 20 + 50).filter(|key| (key + position) % 7 != 0);
-    keys.map(|key| (key, [Cell::Int(key), Cell::Int((key * position) % 11)]))
-        .collect()
+    keys.map(|key| (key, [Cell::Int(key), Cell::Int((key * position) % 11)])).collect()
 }
 
 fn load(volume: &mut Volume, position: u64) {
     let table = TableSchema {
         name: TableName::new("public", "t"),
         columns: ["id", "n"]
-            .map(|name| ColumnSchema {
-                name: name.into(),
-                ty: Kind::Int8.into(),
-            })
+            .map(|name| ColumnSchema { name: name.into(), ty: Kind::Int8.into() })
             .into(),
         key: vec![0],
-        indexes: vec![IndexSchema {
-            name: "by_n".into(),
-            columns: vec![1],
-        }],
+        indexes: vec![IndexSchema { name: "by_n".into(), columns: vec![1] }],
     };
-    let load = volume
-        .begin_load(&Schema {
-            tables: vec![table],
-        })
-        .unwrap();
+    let load = volume.begin_load(&Schema { tables: vec![table] }).unwrap();
     let mut rows: Vec<_> = rows_at(position).into_values().collect();
     for (number, map) in load.schema().maps().iter().enumerate() {
         let mut columns = Columns::new(&map.types);
-        rows.iter()
-            .for_each(|row| columns.push_row(map.project(row)).unwrap());
+        rows.iter().for_each(|row| columns.push_row(map.project(row)).unwrap());
         load.add_shard(number, 0, &columns).unwrap();
         rows.sort_by(|left, right| map.types[1].compare(left[1], right[1]));
     }
-    volume
-        .replace(load, &[rows.into_iter().map(Digest::of_row).sum()])
-        .unwrap();
+    volume.replace(load, &[rows.into_iter().map(Digest::of_row).sum()]).unwrap();
 }
 
 fn step_to(volume: &mut Volume, position: u64) {
@@ -89,11 +75,7 @@ fn step_to(volume: &mut Volume, position: u64) {
 fn write(directory: &str, fatal: String) {
     *PLAN.lock().unwrap() = Some((BTreeMap::new(), fatal));
     let mut volume = Volume::open(directory, Options::default()).unwrap();
-    let start = volume
-        .published()
-        .expect("the copy was recovered")
-        .version
-        .position;
+    let start = volume.published().expect("the copy was recovered").version.position;
     for position in start + 1..=start + 30 {
         if position % 10 == 0 {
             step_to(&mut volume, position);
@@ -104,16 +86,7 @@ fn write(directory: &str, fatal: String) {
         } else {
             step_to(&mut volume, position)
         }
-        volume
-            .publish(
-                Version {
-                    position,
-                    ..Version::default()
-                },
-                position,
-                0,
-            )
-            .unwrap();
+        volume.publish(Version { position, ..Version::default() }, position, 0).unwrap();
     }
     for (point, count) in PLAN.lock().unwrap().take().unwrap().0 {
         eprintln!("{point} {count}");
@@ -123,14 +96,9 @@ fn write(directory: &str, fatal: String) {
 fn check(view: &View) {
     let expected = rows_at(view.version().position);
     let table = view.table("t").unwrap();
-    let rows = table
-        .scan()
-        .rev()
-        .map(|row| row.unwrap().cells().map(Result::unwrap).collect::<Vec<_>>());
-    assert_eq!(
-        rows.collect::<Vec<_>>(),
-        expected.into_values().rev().collect::<Vec<_>>()
-    );
+    let rows =
+        table.scan().rev().map(|row| row.unwrap().cells().map(Result::unwrap).collect::<Vec<_>>());
+    assert_eq!(rows.collect::<Vec<_>>(), expected.into_values().rev().collect::<Vec<_>>());
     view.verify().unwrap();
 }
 
@@ -178,10 +146,7 @@ fn readers_and_the_next_writer_survive_a_kill_at_every_step() {
         let mut version = Version::default();
         while !killer.is_finished() {
             let waited = dataset.wait_for_version(version, Duration::from_millis(10));
-            if !waited
-                .as_ref()
-                .is_err_and(|error| error.kind() == tablecast::ErrorKind::Timeout)
-            {
+            if !waited.as_ref().is_err_and(|error| error.kind() == tablecast::ErrorKind::Timeout) {
                 let view = waited.unwrap();
                 check(&view);
                 version.position = view.version().position + 1;
@@ -189,9 +154,6 @@ fn readers_and_the_next_writer_survive_a_kill_at_every_step() {
         }
     });
     check(&first);
-    let published = Volume::open(&directory, Options::default())
-        .unwrap()
-        .published()
-        .unwrap();
+    let published = Volume::open(&directory, Options::default()).unwrap().published().unwrap();
     assert_eq!(published.through, published.version.position);
 }

@@ -82,10 +82,7 @@ pub enum Mismatch {
 
 impl Mismatch {
     pub(crate) fn of(self, map: &tablecast::format::catalog::MapInfo) -> Error {
-        Error::Drift {
-            table: map.table().schema.name.to_string(),
-            mismatch: self,
-        }
+        Error::Drift { table: map.table().schema.name.to_string(), mismatch: self }
     }
 }
 
@@ -97,9 +94,6 @@ impl From<Damaged> for Error {
 
 impl Error {
     pub(crate) fn io(path: &Path, error: io::Error) -> Self {
-        Self::Io {
-            path: path.to_owned(),
-            error,
-        }
+        Self::Io { path: path.to_owned(), error }
     }
 }

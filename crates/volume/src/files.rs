@@ -48,11 +48,7 @@ impl Files {
                 fs::set_permissions(&directory, Permissions::from_mode(0o755))?;
             }
             // Readers cannot open this file, so none can keep a writer out.
-            File::options()
-                .create(true)
-                .append(true)
-                .mode(0o600)
-                .open(directory.join(LOCK))
+            File::options().create(true).append(true).mode(0o600).open(directory.join(LOCK))
         };
         let lock = prepare().map_err(|error| Error::io(&directory, error))?;
         match lock.try_lock() {
@@ -74,12 +70,7 @@ impl Files {
             held: Vec::new(),
             next_sweep: Instant::now(),
         };
-        Ok(Arc::new(Self {
-            directory,
-            control,
-            ledger: Mutex::new(ledger),
-            lock,
-        }))
+        Ok(Arc::new(Self { directory, control, ledger: Mutex::new(ledger), lock }))
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -98,9 +89,7 @@ impl Files {
 
     /// An id that no file of this volume has had.
     pub(crate) fn next_id(&self) -> u64 {
-        self.control
-            .word(Slot::NextFile)
-            .fetch_add(1, Ordering::Relaxed)
+        self.control.word(Slot::NextFile).fetch_add(1, Ordering::Relaxed)
     }
 
     /// Creates a file of `size` bytes, of which the first `allocated` count against the budget.
@@ -136,10 +125,7 @@ impl Files {
             Ok(found)
         };
         let found = list().map_err(|error| Error::io(&self.directory, error))?;
-        Ok(found
-            .into_iter()
-            .map(|(name, path, size)| (name, self.own(path, size)))
-            .collect())
+        Ok(found.into_iter().map(|(name, path, size)| (name, self.own(path, size))).collect())
     }
 
     fn own(self: &Arc<Self>, path: PathBuf, size: u64) -> OwnedFile {
@@ -166,8 +152,7 @@ impl Files {
         let held = std::mem::take(&mut self.ledger().held);
         let flush =
             || {
-                held.iter()
-                    .try_for_each(|(path, _)| fs::remove_file(path))?;
+                held.iter().try_for_each(|(path, _)| fs::remove_file(path))?;
                 for entry in fs::read_dir(&self.directory)? {
                     let entry = entry?;
                     if entry.file_name().to_str().is_some_and(|name| {
@@ -184,9 +169,7 @@ impl Files {
 
     pub(crate) fn flush_control(&self) -> Result<()> {
         let path = self.directory.join(control::NAME);
-        File::open(&path)
-            .and_then(|file| file.sync_all())
-            .map_err(|error| Error::io(&path, error))
+        File::open(&path).and_then(|file| file.sync_all()).map_err(|error| Error::io(&path, error))
     }
 }
 
@@ -208,12 +191,7 @@ impl Ledger {
 
 /// Opens a file for writing, creating it readable by any user whatever the umask.
 fn open_readable(path: &Path) -> io::Result<File> {
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)?;
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.set_permissions(Permissions::from_mode(0o644))?;
     Ok(file)
 }
@@ -256,9 +234,8 @@ impl OwnedFile {
 
     /// Counts the file's first `size` bytes against the budget.
     fn charge(&self, size: u64) -> Result<()> {
-        let needed = size
-            .next_multiple_of(PAGE)
-            .saturating_sub(self.charged.load(Ordering::Relaxed));
+        let needed =
+            size.next_multiple_of(PAGE).saturating_sub(self.charged.load(Ordering::Relaxed));
         let mut ledger = self.files.ledger();
         if needed > ledger.budget.saturating_sub(ledger.used) {
             ledger.sweep();
@@ -286,19 +263,11 @@ impl OwnedFile {
     #[cold]
     fn grow(&self, end: u64, file_size: u64) -> Result<Range<usize>> {
         let from = self.writable.load(Ordering::Relaxed);
-        let to = end
-            .max(from + (from / 4).min(128 << 10))
-            .next_multiple_of(PAGE)
-            .min(file_size);
+        let to = end.max(from + (from / 4).min(128 << 10)).next_multiple_of(PAGE).min(file_size);
         self.charge(to)?;
         let allocate = || {
             let file = File::options().write(true).open(&self.path)?;
-            Ok(rustix::fs::fallocate(
-                file,
-                rustix::fs::FallocateFlags::empty(),
-                from,
-                to - from,
-            )?)
+            Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), from, to - from)?)
         };
         // macOS cannot allocate inside a file.
         if cfg!(target_os = "linux") {
@@ -334,10 +303,7 @@ impl Drop for OwnedFile {
         if remove_if_free(&self.path) {
             self.files.ledger().used -= size;
         } else {
-            self.files
-                .ledger()
-                .held
-                .push((std::mem::take(&mut self.path), size));
+            self.files.ledger().held.push((std::mem::take(&mut self.path), size));
         }
     }
 }

@@ -37,15 +37,10 @@ impl Journal {
     ) -> Result<Self> {
         let mut shards = Vec::new();
         for (map, number) in state.maps.iter().zip(0..) {
-            shards.extend(map.shards.iter().map(|shard| {
-                ShardEntry {
-                    map: number,
-                    base: shard.base.header.id,
-                    overlay: shard
-                        .overlay
-                        .as_ref()
-                        .map_or(0, |overlay| overlay.header.id),
-                }
+            shards.extend(map.shards.iter().map(|shard| ShardEntry {
+                map: number,
+                base: shard.base.header.id,
+                overlay: shard.overlay.as_ref().map_or(0, |overlay| overlay.header.id),
             }));
         }
         let mut header = Header {
@@ -60,12 +55,7 @@ impl Journal {
             capacity: CAPACITY,
         };
         let listing = |header: &Header| {
-            [
-                header.as_bytes(),
-                state.totals.as_bytes(),
-                shards.as_bytes(),
-            ]
-            .concat()
+            [header.as_bytes(), state.totals.as_bytes(), shards.as_bytes()].concat()
         };
         header.checksum = xxh3_64(&listing(&header)[Header::CHECKED_FROM..]);
         let (owned, mut file) = files.create(
@@ -73,9 +63,8 @@ impl Journal {
             header.entry_at(CAPACITY),
             header.entry_at(0),
         )?;
-        let mapping = file
-            .write_all(&listing(&header))
-            .and_then(|()| Region::map(&file, Access::Write));
+        let mapping =
+            file.write_all(&listing(&header)).and_then(|()| Region::map(&file, Access::Write));
         Ok(Self {
             header,
             mapping: mapping.map_err(|error| owned.failure(error))?,
@@ -91,8 +80,7 @@ impl Journal {
     /// Appends entries that it has room for, and returns the stamp that would publish them.
     pub(crate) fn append(&mut self, entries: &[Entry]) -> Result<Stamp> {
         let at = self.header.entry_at(self.entries);
-        self.file
-            .allocate(at + size_of_val(entries), self.mapping.size())?;
+        self.file.allocate(at + size_of_val(entries), self.mapping.size())?;
         // SAFETY: the mapping is writable, and no stamp has counted these entries.
         unsafe { self.mapping.fill(at, entries.as_bytes()) }?;
         crash_point();

@@ -39,13 +39,10 @@ pub struct Load {
 impl Load {
     pub(crate) fn new(files: &Arc<Files>, schema: &Schema) -> Result<Self> {
         schema.validate().map_err(Error::Misuse)?;
-        let (id, text) = (
-            files.next_id(),
-            serde_json::to_vec(schema).expect("a schema is plain data"),
-        );
+        let (id, text) =
+            (files.next_id(), serde_json::to_vec(schema).expect("a schema is plain data"));
         let (owned, mut file) = files.create(FileName::Schema(id), text.len(), text.len())?;
-        file.write_all(&text)
-            .map_err(|error| owned.failure(error))?;
+        file.write_all(&text).map_err(|error| owned.failure(error))?;
         let catalog = Arc::new(Catalog::parse(id, &text).ok_or(Error::Damaged)?);
         Ok(Self {
             files: files.clone(),
@@ -86,10 +83,7 @@ impl Load {
         } else {
             base::write(&self.files, info, columns, usize::MAX)?
         };
-        self.shards
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert((map, number), stored);
+        self.shards.lock().unwrap_or_else(PoisonError::into_inner).insert((map, number), stored);
         Ok(())
     }
 
@@ -102,11 +96,7 @@ impl Load {
                 state.totals.len()
             )));
         }
-        for ((map, _), stored) in self
-            .shards
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner)
-        {
+        for ((map, _), stored) in self.shards.into_inner().unwrap_or_else(PoisonError::into_inner) {
             for (shard, files) in stored {
                 state.maps[map].shards.push(shard);
                 state.files[map].push(files);
@@ -115,11 +105,7 @@ impl Load {
         for map in &mut state.maps {
             map.find_fences()?;
             check_seams(map)?;
-            let rows = map
-                .shards
-                .iter()
-                .map(|shard| u64::from(shard.base.header.rows))
-                .sum();
+            let rows = map.shards.iter().map(|shard| u64::from(shard.base.header.rows)).sum();
             let table = map.info.schema.table;
             match map.info.schema.index {
                 None => state.totals[table] = Totals::new(rows, digests[table]),
@@ -140,10 +126,7 @@ fn fits(column: &Column, ty: ColumnType, rows: usize) -> bool {
             Values::Int(_) => ty.is_int(),
             Values::Bytes { spans, data } => {
                 !ty.is_int()
-                    && spans
-                        .iter()
-                        .map(|span| span.start as usize + span.len as usize)
-                        .max()
+                    && spans.iter().map(|span| span.start as usize + span.len as usize).max()
                         <= Some(data.len())
             }
         };
@@ -158,11 +141,7 @@ fn fits(column: &Column, ty: ColumnType, rows: usize) -> bool {
 }
 
 fn ascends(info: &MapInfo, columns: &Columns) -> bool {
-    let key: Vec<_> = info
-        .key
-        .iter()
-        .map(|key| (key, &columns.columns[key.column]))
-        .collect();
+    let key: Vec<_> = info.key.iter().map(|key| (key, &columns.columns[key.column])).collect();
     if let [(key, column)] = key[..]
         && key.plain
         && !column.has_exceptions()
@@ -175,12 +154,9 @@ fn ascends(info: &MapInfo, columns: &Columns) -> bool {
         };
     }
     (1..columns.len()).all(|row| {
-        let mut orders = key
-            .iter()
-            .map(|(key, column)| key.ty.compare(column.cell(row - 1), column.cell(row)));
-        orders
-            .find(|order| order.is_ne())
-            .is_some_and(|order| order.is_lt())
+        let mut orders =
+            key.iter().map(|(key, column)| key.ty.compare(column.cell(row - 1), column.cell(row)));
+        orders.find(|order| order.is_ne()).is_some_and(|order| order.is_lt())
     })
 }
 
@@ -190,11 +166,7 @@ fn check_seams(map: &Map) -> Result<()> {
         let last = Rows::of_shards(&map.info, &pair[..1], Stamp::WORKING)
             .next_back()
             .ok_or(Error::Damaged)??;
-        if map
-            .info
-            .compare(pair[1].base.row(0)?, &map.info.key_of(last)?)?
-            .is_le()
-        {
+        if map.info.compare(pair[1].base.row(0)?, &map.info.key_of(last)?)?.is_le() {
             return Err(Mismatch::Unordered.of(&map.info));
         }
     }

@@ -59,15 +59,8 @@ pub(crate) fn create(
     header.checksum = header.compute_checksum();
     let (owned, file) = files.create(FileName::Overlay(header.id), size, 0)?;
     owned.allocate(header.log_at(), size)?;
-    file.write_all_at(header.as_bytes(), 0)
-        .map_err(|error| owned.failure(error))?;
-    let overlay = Overlay::open(
-        &files.directory,
-        header.id,
-        header.base,
-        info,
-        Access::Write,
-    )?;
+    file.write_all_at(header.as_bytes(), 0).map_err(|error| owned.failure(error))?;
+    let overlay = Overlay::open(&files.directory, header.id, header.base, info, Access::Write)?;
     overlay.file.populate(0..header.log_at(), Access::Write);
     Ok((overlay, owned))
 }
@@ -173,11 +166,8 @@ impl Append<'_> {
         let record = log_end(overlay) as u32;
         let node = record + (size_of::<Record>() + self.row.len()) as u32;
         let mut words = [0; NODE / 4];
-        (
-            words[node::HEAD / 4],
-            words[node::ANCHOR / 4],
-            words[node::FIRST / 4],
-        ) = (record, anchor, record);
+        (words[node::HEAD / 4], words[node::ANCHOR / 4], words[node::FIRST / 4]) =
+            (record, anchor, record);
         for (level, &before) in path.iter().enumerate() {
             words[node::NEXT / 4 + level] = overlay.next(before, level)?;
         }
@@ -187,9 +177,7 @@ impl Append<'_> {
             words[..(node::NEXT / 4 + path.len()).next_multiple_of(2)].as_bytes(),
         )?;
         for (level, &before) in path.iter().enumerate() {
-            overlay
-                .node_word(before, node::NEXT + level * 4)?
-                .expose(node);
+            overlay.node_word(before, node::NEXT + level * 4)?.expose(node);
             crash_point();
         }
         self.occupy(probe, node);
@@ -238,9 +226,7 @@ impl Append<'_> {
         if probe.slot.observe() == 0 {
             increase(self.overlay.counter(Counter::Keys), 1);
         }
-        probe
-            .slot
-            .expose(u64::from(probe.label) << 32 | u64::from(target));
+        probe.slot.expose(u64::from(probe.label) << 32 | u64::from(target));
         crash_point();
     }
 }
@@ -258,20 +244,12 @@ pub(crate) fn roll_back(overlay: &Overlay, published: Stamp) -> Checked<()> {
         && Stamp(record.stamp) > published
     {
         if record.place & INSERTED != 0 {
-            overlay
-                .node_word(record.place & !INSERTED, node::HEAD)?
-                .expose(record.previous);
+            overlay.node_word(record.place & !INSERTED, node::HEAD)?.expose(record.previous);
         } else if let probe @ Probe { target: 1.., .. } = overlay.probe_row(record.place)? {
-            probe
-                .slot
-                .expose(u64::from(probe.label) << 32 | u64::from(record.previous));
+            probe.slot.expose(u64::from(probe.label) << 32 | u64::from(record.previous));
         }
         crash_point();
-        last.expose(
-            Some(record.earlier)
-                .filter(|&earlier| earlier < at)
-                .ok_or(Damaged)?,
-        );
+        last.expose(Some(record.earlier).filter(|&earlier| earlier < at).ok_or(Damaged)?);
     }
     Ok(())
 }
@@ -283,17 +261,11 @@ pub(crate) fn check_counters(overlay: &Overlay) -> Checked<()> {
         0 => 0,
         last => last as usize + size_of::<Record>() + overlay.record(last)?.len as usize,
     };
-    let taken = overlay
-        .slots()
-        .filter(|slot| slot.is_ok_and(|slot| slot.observe() != 0))
-        .count();
+    let taken = overlay.slots().filter(|slot| slot.is_ok_and(|slot| slot.observe() != 0)).count();
     let sound = (last_end..=overlay.file.size()).contains(&end)
         && end.is_multiple_of(8)
         && taken <= overlay.counter(Counter::Keys).observe() as usize
-        && (0..LEVELS).all(|level| {
-            overlay
-                .next(ROOT, level)
-                .is_ok_and(|node| (node as usize) < end)
-        });
+        && (0..LEVELS)
+            .all(|level| overlay.next(ROOT, level).is_ok_and(|node| (node as usize) < end));
     if sound { Ok(()) } else { Err(Damaged) }
 }

@@ -61,11 +61,7 @@ impl Bounds {
         let (least, greatest) = values.fold((i64::MAX, i64::MIN), |(least, greatest), value| {
             (least.min(value), greatest.max(value))
         });
-        if least > greatest {
-            Self::default()
-        } else {
-            Self { least, greatest }
-        }
+        if least > greatest { Self::default() } else { Self { least, greatest } }
     }
 }
 
@@ -140,39 +136,22 @@ impl<'a> Plan<'a> {
 
         // A row is known by its offset, so none may be empty.
         let packed = next.div_ceil(8).max(usize::from(end.least == 0));
-        let mut length = Bits {
-            bias: packed as i64,
-            ..Bits::default()
-        };
+        let mut length = Bits { bias: packed as i64, ..Bits::default() };
         let mut row_bytes = packed * rows.len();
         for &column in &inline {
             let column = &mut columns[column];
             column.field.value.bias += packed as i64;
             column.field.start = std::mem::replace(&mut length, column.field.value);
-            row_bytes += column
-                .spans
-                .iter()
-                .map(|span| span.len as usize)
-                .sum::<usize>();
+            row_bytes += column.spans.iter().map(|span| span.len as usize).sum::<usize>();
         }
-        Self {
-            columns,
-            inline,
-            packed,
-            length,
-            row_bytes,
-            heap,
-        }
+        Self { columns, inline, packed, length, row_bytes, heap }
     }
 }
 
 impl<'a> ColumnPlan<'a> {
     fn new(column: &'a Column, ty: ColumnType, rows: Range<usize>, heap: &mut Heap<'a>) -> Self {
-        let mut plan = Self {
-            flags: flags(column, &rows),
-            heap_start: heap.size,
-            ..Self::default()
-        };
+        let mut plan =
+            Self { flags: flags(column, &rows), heap_start: heap.size, ..Self::default() };
         let escapes = plan.flags.contains(&(ESCAPED as u8));
         match &column.values {
             Values::Int(values) => {
@@ -263,10 +242,7 @@ impl<'a> ColumnPlan<'a> {
             };
             self.entries = rows.map(entry).collect();
         }
-        self.entry_bounds = Bounds {
-            least: 0,
-            greatest: last.into(),
-        };
+        self.entry_bounds = Bounds { least: 0, greatest: last.into() };
         heap.size = heap.size.max(first);
     }
 }
@@ -274,19 +250,12 @@ impl<'a> ColumnPlan<'a> {
 /// Each row's flags, or nothing if all are zero.
 fn flags(column: &Column, rows: &Range<usize>) -> Vec<u8> {
     let nulls = &column.nulls[rows.start.min(column.nulls.len())..rows.end.min(column.nulls.len())];
-    let mut escapes = column
-        .escapes
-        .iter()
-        .map(|(row, _)| *row)
-        .filter(|row| rows.contains(row))
-        .peekable();
+    let mut escapes =
+        column.escapes.iter().map(|(row, _)| *row).filter(|row| rows.contains(row)).peekable();
     if !nulls.contains(&true) && escapes.peek().is_none() {
         return Vec::new();
     }
-    let mut flags: Vec<_> = nulls
-        .iter()
-        .map(|&null| u8::from(null) * NULL as u8)
-        .collect();
+    let mut flags: Vec<_> = nulls.iter().map(|&null| u8::from(null) * NULL as u8).collect();
     flags.resize(rows.len(), 0);
     escapes.for_each(|row| flags[row - rows.start] = ESCAPED as u8);
     flags

@@ -32,14 +32,10 @@ pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Ex
         .chain([control.get(Slot::NextFile)])
         .filter(|id| (1..3 << 62).contains(id))
         .max();
-    control
-        .word(Slot::NextFile)
-        .expose(next_id.unwrap_or_else(first_id));
+    control.word(Slot::NextFile).expose(next_id.unwrap_or_else(first_id));
 
-    let mut found: HashMap<_, _> = found
-        .into_iter()
-        .map(|(name, file)| (name, Arc::new(file)))
-        .collect();
+    let mut found: HashMap<_, _> =
+        found.into_iter().map(|(name, file)| (name, Arc::new(file))).collect();
     let exposed = match take_over(files, &found) {
         Ok(exposed) => Some(exposed),
         // Running out of descriptors or memory says nothing against the copy.
@@ -67,9 +63,7 @@ pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Ex
     let later = found.extract_if(
         |name, _| matches!(name, FileName::Layout(number) if *number > control.stamp().layout()),
     );
-    later
-        .filter_map(|(_, file)| Arc::into_inner(file))
-        .for_each(OwnedFile::remove);
+    later.filter_map(|(_, file)| Arc::into_inner(file)).for_each(OwnedFile::remove);
     Ok(exposed)
 }
 
@@ -77,17 +71,10 @@ fn take_over(files: &Files, found: &HashMap<FileName, Arc<OwnedFile>>) -> Result
     let dataset = Dataset::open(&files.directory)?;
     dataset.view()?.verify()?;
     let stamp = files.control.stamp();
-    let layout = Layout::open(
-        &files.directory,
-        stamp.layout(),
-        Access::Write,
-        &mut Mapped::default(),
-    )?;
+    let layout =
+        Layout::open(&files.directory, stamp.layout(), Access::Write, &mut Mapped::default())?;
     let file = |name| found.get(&name).cloned().ok_or(Error::Damaged);
-    let mut state = State::new(
-        layout.catalog.clone(),
-        file(FileName::Schema(layout.catalog.id))?,
-    )?;
+    let mut state = State::new(layout.catalog.clone(), file(FileName::Schema(layout.catalog.id))?)?;
     for (map, owned) in layout.maps.iter().zip(&mut state.files) {
         for shard in &map.shards {
             if let Some(overlay) = &shard.overlay {
@@ -114,10 +101,7 @@ fn take_over(files: &Files, found: &HashMap<FileName, Arc<OwnedFile>>) -> Result
     }
     let published = Published {
         schema: Arc::new(layout.catalog.schema.clone()),
-        version: Version {
-            epoch: layout.epoch(),
-            position: commit.position,
-        },
+        version: Version { epoch: layout.epoch(), position: commit.position },
         through: files.control.get(Slot::Through),
         as_of: files.control.get(Slot::AsOf) as i64,
     };

@@ -41,9 +41,8 @@ impl<'a> Refit<'a> {
             return Ok(None);
         }
         let first = base.row(0)?;
-        let mut fields: Vec<_> = (0..header.columns.into())
-            .map(|column| (column, *first.field(column).0))
-            .collect();
+        let mut fields: Vec<_> =
+            (0..header.columns.into()).map(|column| (column, *first.field(column).0)).collect();
         // Constant ends come first, and the others took their bits in order.
         fields.sort_by_key(|(_, Field { value, start, .. })| {
             let place = (value.mask != 0, value.byte, value.shift);

@@ -65,12 +65,7 @@ impl Volume {
     pub fn open(directory: impl AsRef<Path>, options: Options) -> Result<Self> {
         let files = Files::open(directory.as_ref(), options.budget)?;
         let exposed = recover::recover(&files, options.seed)?;
-        let mut volume = Self {
-            files,
-            exposed,
-            working: None,
-            torn: false,
-        };
+        let mut volume = Self { files, exposed, working: None, torn: false };
         volume.work_on(volume.exposed.as_ref().map(|exposed| exposed.state.clone()));
         Ok(volume)
     }
@@ -88,33 +83,22 @@ impl Volume {
 
     /// What readers see, if anything.
     pub fn published(&self) -> Option<Published> {
-        self.exposed
-            .as_ref()
-            .map(|exposed| exposed.published.clone())
+        self.exposed.as_ref().map(|exposed| exposed.published.clone())
     }
 
     /// The schema of the working state.
     pub fn schema(&self) -> Option<&Schema> {
-        self.working
-            .as_ref()
-            .map(|working| &working.state.catalog.schema)
+        self.working.as_ref().map(|working| &working.state.catalog.schema)
     }
 
     /// The sum of all tables' digests in the working state.
     pub fn digest(&self) -> Digest {
-        self.working
-            .as_ref()
-            .map(|working| working.digest)
-            .unwrap_or_default()
+        self.working.as_ref().map(|working| working.digest).unwrap_or_default()
     }
 
     /// Each table's digest in the working state.
     pub fn digests(&self) -> Vec<Digest> {
-        self.working
-            .iter()
-            .flat_map(|working| &working.state.totals)
-            .map(Totals::digest)
-            .collect()
+        self.working.iter().flat_map(|working| &working.state.totals).map(Totals::digest).collect()
     }
 
     /// The bytes that all files take, those of loads and old ones included.
@@ -146,9 +130,7 @@ impl Volume {
     /// are dropped, and readers see that copy until the next publication.
     pub fn replace(&mut self, load: Load, digests: &[Digest]) -> Result<()> {
         if !Arc::ptr_eq(&load.files, &self.files) {
-            return Err(Error::Misuse(
-                "the load was begun on another volume".to_owned(),
-            ));
+            return Err(Error::Misuse("the load was begun on another volume".to_owned()));
         }
         let state = load.finish(digests)?;
         self.work_on(Some(state));
@@ -201,20 +183,14 @@ impl Volume {
             as_of: as_of.max(0) as u64,
         });
         let mut replaced = None;
-        let stamp = if let Some(Exposed {
-            published,
-            state,
-            journal: Some(journal),
-            ..
-        }) = &mut self.exposed
+        let stamp = if let Some(Exposed { published, state, journal: Some(journal), .. }) =
+            &mut self.exposed
             && !working.needs_layout
             && published.version.epoch == version.epoch
             && journal.has_room(working.changed_tables.len() + 1)
         {
-            let totals = working
-                .changed_tables
-                .iter()
-                .map(|&table| (table, working.state.totals[table]));
+            let totals =
+                working.changed_tables.iter().map(|&table| (table, working.state.totals[table]));
             let entries: Vec<_> = totals
                 .clone()
                 .map(|(table, totals)| Entry::totals(table, totals))
@@ -238,12 +214,7 @@ impl Volume {
                 }
                 _ => Arc::new(working.state.catalog.schema.clone()),
             };
-            let published = Published {
-                schema,
-                version,
-                through,
-                as_of,
-            };
+            let published = Published { schema, version, through, as_of };
             let (state, layout_file) = (working.state.clone(), journal.file.clone());
             replaced = self.exposed.replace(Exposed {
                 published,
@@ -329,9 +300,7 @@ fn usable(working: &mut Option<Working>, torn: bool) -> Result<&mut Working> {
             "a change has failed; discard or replace the working state".to_owned(),
         )),
         Some(working) => Ok(working),
-        None => Err(Error::Misuse(
-            "the volume is empty; load a copy first".to_owned(),
-        )),
+        None => Err(Error::Misuse("the volume is empty; load a copy first".to_owned())),
     }
 }
 

@@ -57,9 +57,7 @@ fn product(view: &View, row: Row<'_>) -> tablecast::Result<Product> {
         sku: row.get_by_name::<String>("sku")?,
         title: row.get_by_name::<String>("title")?,
         price: row.get_by_name::<String>("price")?,
-        category: category
-            .map(|row| row.get_by_name::<String>("name"))
-            .transpose()?,
+        category: category.map(|row| row.get_by_name::<String>("name")).transpose()?,
     })
 }
 

@@ -17,10 +17,9 @@ const PRODUCTS: usize = 1;
 fn schema() -> Schema {
     let table = |name: &str, columns: &[(&str, Kind)], indexes| TableSchema {
         name: name.parse().unwrap(),
-        columns: Vec::from_iter(columns.iter().map(|&(name, kind)| ColumnSchema {
-            name: name.into(),
-            ty: kind.into(),
-        })),
+        columns: Vec::from_iter(
+            columns.iter().map(|&(name, kind)| ColumnSchema { name: name.into(), ty: kind.into() }),
+        ),
         key: vec![0],
         indexes,
     };
@@ -29,23 +28,12 @@ fn schema() -> Schema {
         ("id", Kind::Int8),
         ("sku", Kind::Text),
         ("title", Kind::Text),
-        (
-            "price",
-            Kind::Decimal {
-                precision: 10,
-                scale: 2,
-            },
-        ),
+        ("price", Kind::Decimal { precision: 10, scale: 2 }),
         ("category_id", Kind::Int4),
     ];
-    let by_sku = IndexSchema {
-        name: "by_sku".into(),
-        columns: vec![1],
-    };
-    let tables = vec![
-        table("categories", &categories, vec![]),
-        table("products", &products, vec![by_sku]),
-    ];
+    let by_sku = IndexSchema { name: "by_sku".into(), columns: vec![1] };
+    let tables =
+        vec![table("categories", &categories, vec![]), table("products", &products, vec![by_sku])];
     Schema { tables }
 }
 
@@ -56,27 +44,17 @@ fn the_service_answers_from_the_newest_version() {
     let load = volume.begin_load(&schema()).unwrap();
     volume.replace(load, &[Digest::default(); 2]).unwrap();
     let product = |cents| row::encode([Int(7), Bytes(b"A-1"), Bytes(b"Pan"), Int(cents), Int(1)]);
-    volume
-        .insert(CATEGORIES, &row::encode([Int(1), Bytes(b"Kitchen")]))
-        .unwrap();
+    volume.insert(CATEGORIES, &row::encode([Int(1), Bytes(b"Kitchen")])).unwrap();
     volume.insert(PRODUCTS, &product(1250)).unwrap();
-    let version = |position| Version {
-        position,
-        ..Version::default()
-    };
+    let version = |position| Version { position, ..Version::default() };
     volume.publish(version(1), 1, 0).unwrap();
 
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
     let mut command = Command::new(env!("CARGO_BIN_EXE_catalog-service"));
-    command
-        .env("TABLECAST_DIR", root.path())
-        .env("LISTEN", address.to_string());
+    command.env("TABLECAST_DIR", root.path()).env("LISTEN", address.to_string());
     let _service = Process::spawn("catalog-service", &mut command);
-    let get = |path| {
-        wait_for("an answer", Duration::from_secs(30), || {
-            http_get(address, path).ok()
-        })
-    };
+    let get =
+        |path| wait_for("an answer", Duration::from_secs(30), || http_get(address, path).ok());
 
     let answer = r#"200 {"id":7,"sku":"A-1","title":"Pan","price":"12.50","category":"Kitchen"}"#;
     assert_eq!(get("/products/7"), answer);

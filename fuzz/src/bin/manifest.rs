@@ -11,8 +11,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(manifest.schema.maps().len(), manifest.maps.len());
     manifest.total(|shard| shard.rows);
     let encoded = serde_json::to_vec(&manifest).unwrap();
-    assert_eq!(
-        serde_json::from_slice::<Manifest>(&encoded).unwrap(),
-        manifest
-    );
+    assert_eq!(serde_json::from_slice::<Manifest>(&encoded).unwrap(), manifest);
 });

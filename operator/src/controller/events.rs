@@ -40,8 +40,7 @@ impl Events {
             EventType::Normal => info!(reason = what.reason, "{}", what.message),
             EventType::Warning => warn!(reason = what.reason, "{}", what.message),
         }
-        self.record(&dataset.object_ref(&super::dataset_type()), type_, what)
-            .await;
+        self.record(&dataset.object_ref(&super::dataset_type()), type_, what).await;
     }
 
     /// A warning that must outlive the dataset's namespace, which takes no events while it is deleted.

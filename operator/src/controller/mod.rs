@@ -81,20 +81,11 @@ fn dataset_type() -> ApiResource {
 
 /// Looks after datasets until it is dropped.
 pub async fn run(client: &Client, args: &Args, cluster_id: &str) {
-    let mut scopes: Vec<_> = args
-        .watch_namespaces
-        .iter()
-        .map(|name| Some(name.as_str()))
-        .collect();
+    let mut scopes: Vec<_> = args.watch_namespaces.iter().map(|name| Some(name.as_str())).collect();
     if scopes.is_empty() {
         scopes.push(None);
     }
-    join_all(
-        scopes
-            .into_iter()
-            .map(|scope| run_in(scope, client, args, cluster_id)),
-    )
-    .await;
+    join_all(scopes.into_iter().map(|scope| run_in(scope, client, args, cluster_id))).await;
 }
 
 async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_id: &str) {
@@ -116,10 +107,7 @@ async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_i
     });
     let control = async {
         // An empty cache would say that no Job runs.
-        let _ = tokio::join!(
-            context.pods.wait_until_ready(),
-            context.jobs.wait_until_ready()
-        );
+        let _ = tokio::join!(context.pods.wait_until_ready(), context.jobs.wait_until_ready());
         Controller::new_with(
             datasets(client.clone(), namespace),
             watcher::Config::default(),
@@ -131,9 +119,7 @@ async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_i
             Ok(_) => {}
             // Each pass asks for another, so every dataset that is deleted ends up here.
             Err(controller::Error::ObjectNotFound(gone)) => {
-                context
-                    .forget(gone.namespace.unwrap_or_default(), gone.name)
-                    .await;
+                context.forget(gone.namespace.unwrap_or_default(), gone.name).await;
             }
             Err(error) => warn!("cannot watch datasets: {:#}", anyhow::Error::from(error)),
         })
@@ -155,10 +141,8 @@ where
         + Send
         + 'static,
 {
-    let api = namespace.map_or_else(
-        || Api::all(client.clone()),
-        |name| Api::namespaced(client.clone(), name),
-    );
+    let api = namespace
+        .map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
     let (store, writer) = reflector::store();
     let watch = watcher(api, watcher::Config::default().labels(names::MANAGED))
         .default_backoff()
@@ -182,16 +166,9 @@ async fn pass(
         object.metadata.generation,
         object.annotations().get(REBUILD_ANNOTATION).cloned(),
     );
-    let earlier = context
-        .memories
-        .lock()
-        .unwrap()
-        .remove(&key)
-        .filter(|memory| memory.revision == revision);
-    let mut memory = earlier.unwrap_or(Memory {
-        revision,
-        ..Memory::default()
-    });
+    let earlier =
+        context.memories.lock().unwrap().remove(&key).filter(|memory| memory.revision == revision);
+    let mut memory = earlier.unwrap_or(Memory { revision, ..Memory::default() });
 
     // Each write of the status calls us again, and under load there is always news to write.
     let next_pass = match memory.next_pass.filter(|next| *next > Instant::now()) {
@@ -205,13 +182,10 @@ async fn pass(
             };
             let span = info_span!("pass", namespace = key.0, dataset = key.1);
             let outcome = timeout(LONGEST_PASS, work).instrument(span.clone()).await;
-            let pause = outcome
-                .map_err(anyhow::Error::from)
-                .flatten()
-                .unwrap_or_else(|error| {
-                    warn!(parent: &span, "the pass failed: {error:#}");
-                    PAUSE_AFTER_ERROR
-                });
+            let pause = outcome.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
+                warn!(parent: &span, "the pass failed: {error:#}");
+                PAUSE_AFTER_ERROR
+            });
             Instant::now() + pause
         }
     };
@@ -231,10 +205,7 @@ impl Context {
     async fn forget(&self, namespace: String, name: String) {
         // Someone may have taken the dataset's finalizer off by hand.
         if let Err(error) = removal::release_remains(self, &namespace, &name).await {
-            warn!(
-                namespace,
-                name, "cannot release what a deleted dataset held: {error:#}"
-            );
+            warn!(namespace, name, "cannot release what a deleted dataset held: {error:#}");
         }
         self.memories.lock().unwrap().remove(&(namespace, name));
     }

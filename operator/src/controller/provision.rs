@@ -63,35 +63,21 @@ async fn try_provision(
     }
     let api = context.api::<Secret>(names::namespace(dataset));
     let read = async |name: &str| {
-        api.get_opt(name)
-            .await
-            .map_err(failed(format!("read the Secret {name}")))
+        api.get_opt(name).await.map_err(failed(format!("read the Secret {name}")))
     };
-    let (writer_name, reader_name) = (
-        names::writer_secret(dataset.name()),
-        names::reader_secret(dataset.name()),
-    );
+    let (writer_name, reader_name) =
+        (names::writer_secret(dataset.name()), names::reader_secret(dataset.name()));
     let (old_writer, old_reader) = (read(&writer_name).await?, read(&reader_name).await?);
     let data = |secret: &Option<Secret>| {
-        secret
-            .as_ref()
-            .and_then(|secret| secret.data.clone())
-            .unwrap_or_default()
+        secret.as_ref().and_then(|secret| secret.data.clone()).unwrap_or_default()
     };
-    let old = Secrets {
-        writer: data(&old_writer),
-        reader: data(&old_reader),
-    };
+    let old = Secrets { writer: data(&old_writer), reader: data(&old_reader) };
     done.relay_access = relay_access(&old.writer);
 
     let mut copies = secrets::writer_copies(&dataset.spec);
     copies.extend(secrets::reader_copies(&dataset.spec));
     let mut sources = BTreeMap::new();
-    for name in copies
-        .into_iter()
-        .map(|copy| copy.secret)
-        .collect::<Vec<_>>()
-    {
+    for name in copies.into_iter().map(|copy| copy.secret).collect::<Vec<_>>() {
         if !sources.contains_key(name)
             && let Some(secret) = read(name).await?
         {
@@ -109,12 +95,7 @@ async fn try_provision(
     writer_secret.finalizers_mut().push(names::FINALIZER.into());
     // The writers' is first, since it is the record of the token and the certificate.
     store(&api, old_writer, writer_secret).await?;
-    store(
-        &api,
-        old_reader,
-        owned(reader_name, "reader", planned.secrets.reader),
-    )
-    .await?;
+    store(&api, old_reader, owned(reader_name, "reader", planned.secrets.reader)).await?;
     done.relay_access = relay_access(&planned.secrets.writer);
 
     let writer = Writer {
@@ -126,14 +107,10 @@ async fn try_provision(
     let (relay, job_template) = (relay::plan(&writer)?, job::pod_template(&writer)?);
     apply(context, &relay.service).await?;
     apply(context, &relay.budget).await?;
-    let conditions = apply(context, &relay.deployment)
-        .await?
-        .status
-        .and_then(|status| status.conditions);
-    let refusal = conditions
-        .into_iter()
-        .flatten()
-        .find(|condition| condition.type_ == "ReplicaFailure");
+    let conditions =
+        apply(context, &relay.deployment).await?.status.and_then(|status| status.conditions);
+    let refusal =
+        conditions.into_iter().flatten().find(|condition| condition.type_ == "ReplicaFailure");
     done.relay_refusal = refusal.and_then(|condition| condition.message);
     done.job_template = Some(job_template);
     Ok(())
@@ -150,10 +127,7 @@ async fn store(api: &Api<Secret>, old: Option<Secret>, new: Secret) -> Result<()
     let written = match old {
         None => api.create(&params, &new).await,
         Some(old) => {
-            let mut updated = Secret {
-                data: new.data,
-                ..old.clone()
-            };
+            let mut updated = Secret { data: new.data, ..old.clone() };
             updated.metadata.owner_references = new.metadata.owner_references;
             for finalizer in new.metadata.finalizers.iter().flatten() {
                 updated.add_finalizer(finalizer);
@@ -164,9 +138,7 @@ async fn store(api: &Api<Secret>, old: Option<Secret>, new: Secret) -> Result<()
             api.replace(&name, &params, &updated).await
         }
     };
-    written
-        .map(drop)
-        .map_err(failed(format!("write the Secret {name}")))
+    written.map(drop).map_err(failed(format!("write the Secret {name}")))
 }
 
 async fn apply<K>(context: &Context, object: &K) -> Result<K, Problem>
@@ -177,17 +149,9 @@ where
         + Serialize
         + DeserializeOwned,
 {
-    let (api, name) = (
-        context.api::<K>(names::namespace(object)),
-        object.name_any(),
-    );
-    let applied = api
-        .patch(
-            &name,
-            &PatchParams::apply("tablecast").force(),
-            &Patch::Apply(object),
-        )
-        .await;
+    let (api, name) = (context.api::<K>(names::namespace(object)), object.name_any());
+    let applied =
+        api.patch(&name, &PatchParams::apply("tablecast").force(), &Patch::Apply(object)).await;
     applied.map_err(failed(format!("apply the {} {name}", K::kind(&()))))
 }
 

@@ -40,14 +40,9 @@ struct Pace {
     provision: Duration,
 }
 
-const SETTLED_PACE: Pace = Pace {
-    pass: Duration::from_secs(5),
-    provision: Duration::from_secs(60),
-};
-const EAGER_PACE: Pace = Pace {
-    pass: Duration::from_secs(1),
-    provision: Duration::from_secs(10),
-};
+const SETTLED_PACE: Pace =
+    Pace { pass: Duration::from_secs(5), provision: Duration::from_secs(60) };
+const EAGER_PACE: Pace = Pace { pass: Duration::from_secs(1), provision: Duration::from_secs(10) };
 /// A dataset that is not ready is watched closely for this long. One that stays so may rest.
 const EAGER_TIME: Duration = Duration::from_mins(2);
 const RELAY_PATIENCE: Duration = Duration::from_secs(5);
@@ -64,29 +59,17 @@ pub async fn pass(
     let seen = match ReplicatedDataset::from_value(&json!(object)) {
         Ok(dataset) => {
             removal::hold(context, object).await?;
-            let fresh = memory
-                .provisioned
-                .take()
-                .filter(|last| last.time.elapsed() < pace(&old).provision);
+            let fresh =
+                memory.provisioned.take().filter(|last| last.time.elapsed() < pace(&old).provision);
             let provisioned = match fresh {
                 Some(provisioned) => provisioned,
                 None => provision(context, &dataset).await,
             };
-            observe(
-                context,
-                object,
-                &dataset,
-                memory.provisioned.insert(provisioned),
-            )
-            .await
+            observe(context, object, &dataset, memory.provisioned.insert(provisioned)).await
         }
         Err(error) => {
             let problem = Reason::InvalidSpec.because(format!("{error:#}"));
-            Observation {
-                setup: Some(problem.clone()),
-                relay: Err(problem),
-                last_job: None,
-            }
+            Observation { setup: Some(problem.clone()), relay: Err(problem), last_job: None }
         }
     };
     let new = status::next(&old, object.metadata.generation, &seen, Timestamp::now());
@@ -113,36 +96,20 @@ async fn observe(
     let relay = ask_relay(context, dataset, provisioned).await;
     let mut setup = provisioned.problem.clone();
 
-    let pods = context
-        .pods
-        .state_filter(|pod| names::belongs(pod, dataset, job::COMPONENT));
-    let jobs = context
-        .jobs
-        .state_filter(|job| names::belongs(job, dataset, job::COMPONENT));
+    let pods = context.pods.state_filter(|pod| names::belongs(pod, dataset, job::COMPONENT));
+    let jobs = context.jobs.state_filter(|job| names::belongs(job, dataset, job::COMPONENT));
     let mut runs: Vec<Run> = jobs
         .iter()
         .map(|job| Run::of(job, pods.iter().map(Arc::as_ref), Timestamp::now()))
         .collect();
     runs.sort_by_key(|run| (!run.has_ended(), run.attempt.number));
-    if let (
-        Ok(Answer {
-            status,
-            current: true,
-            ..
-        }),
-        Some(template),
-    ) = (&relay, &provisioned.job_template)
+    if let (Ok(Answer { status, current: true, .. }), Some(template)) =
+        (&relay, &provisioned.job_template)
         && status.capturing
     {
-        setup = setup.or(tend_jobs(context, object, dataset, template, status, &runs)
-            .await
-            .err());
+        setup = setup.or(tend_jobs(context, object, dataset, template, status, &runs).await.err());
     }
-    Observation {
-        setup,
-        relay,
-        last_job: runs.pop(),
-    }
+    Observation { setup, relay, last_job: runs.pop() }
 }
 
 /// Asks each pod, since the Service would reach a standby as often as the relay that captures.
@@ -170,10 +137,7 @@ async fn ask_relay(
     let pods = context.pods.state_filter(|pod| {
         names::belongs(pod, dataset, relay::COMPONENT) && pod.metadata.deletion_timestamp.is_none()
     });
-    let asked: Vec<_> = pods
-        .iter()
-        .filter_map(|pod| Some(ask(pod, ready_address(pod)?)))
-        .collect();
+    let asked: Vec<_> = pods.iter().filter_map(|pod| Some(ask(pod, ready_address(pod)?))).collect();
     let outcomes = join_all(asked).await;
     let error = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
     let error = error.map(|error| {
@@ -183,10 +147,7 @@ async fn ask_relay(
         )
     });
     status::best_answer(outcomes.into_iter().flatten()).ok_or_else(|| {
-        status::silence(
-            pods.iter().map(Arc::as_ref),
-            error.or(provisioned.relay_refusal.clone()),
-        )
+        status::silence(pods.iter().map(Arc::as_ref), error.or(provisioned.relay_refusal.clone()))
     })
 }
 
@@ -194,10 +155,7 @@ fn ready_address(pod: &Pod) -> Option<SocketAddr> {
     let status = pod.status.as_ref()?;
     let mut conditions = status.conditions.iter().flatten();
     conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True")?;
-    Some(SocketAddr::new(
-        status.pod_ip.as_ref()?.parse().ok()?,
-        names::RELAY_PORT,
-    ))
+    Some(SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, names::RELAY_PORT))
 }
 
 /// `runs` ends with the Job that has not ended, or else with the newest.
@@ -236,10 +194,7 @@ async fn tend_jobs(
             if attempt.full {
                 let started = Reason::SnapshotStarted
                     .because(format!("the Job {} reads the tables", job.name_any()));
-                context
-                    .events
-                    .publish(object, EventType::Normal, &started)
-                    .await;
+                context.events.publish(object, EventType::Normal, &started).await;
             }
             Ok(())
         }
@@ -261,20 +216,11 @@ async fn report(
     ]);
     let patch = Patch::Json::<()>(serde_json::from_value(operations)?);
     let api = datasets(context.client.clone(), Some(names::namespace(object)));
-    api.patch_status(&object.name_any(), &PatchParams::default(), &patch)
-        .await?;
+    api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await?;
     for (routine, news) in status::news(old, new) {
         context
             .events
-            .publish(
-                object,
-                if routine {
-                    EventType::Normal
-                } else {
-                    EventType::Warning
-                },
-                &news,
-            )
+            .publish(object, if routine { EventType::Normal } else { EventType::Warning }, &news)
             .await;
     }
     Ok(())

@@ -60,37 +60,22 @@ pub async fn pass(
         return Ok(RETRY);
     }
     let (namespace, name) = (names::namespace(dataset), &dataset.name_any());
-    let elapsed = memory
-        .removal_began
-        .get_or_insert_with(Instant::now)
-        .elapsed();
+    let elapsed = memory.removal_began.get_or_insert_with(Instant::now).elapsed();
     if !stop_writers(context, namespace, name).await? && elapsed < PODS_DEADLINE {
         return Ok(POLL);
     }
 
     // Without this Secret no relay has run, or an earlier pass has done the work.
-    let secret = context
-        .api::<Secret>(namespace)
-        .get_opt(&names::writer_secret(name))
-        .await?;
+    let secret = context.api::<Secret>(namespace).get_opt(&names::writer_secret(name)).await?;
     if let Some(data) = secret.and_then(|secret| secret.data) {
-        let bucket = dataset.data["spec"]["bucket"]["url"]
-            .as_str()
-            .unwrap_or_default();
-        let slot = Names::new(
-            name,
-            &names::owner(&context.cluster_id, namespace, name),
-            bucket,
-        );
+        let bucket = dataset.data["spec"]["bucket"]["url"].as_str().unwrap_or_default();
+        let slot = Names::new(name, &names::owner(&context.cluster_id, namespace, name), bucket);
         let dropped = timeout(ATTEMPT_DEADLINE, drop_slot(&data, namespace, &slot)).await;
         match dropped.context("the database does not answer").flatten() {
             Ok(()) => {
                 let done = Reason::SlotDropped
                     .because(format!("the database no longer has {}", slot.slot()));
-                context
-                    .events
-                    .publish(dataset, EventType::Normal, &done)
-                    .await;
+                context.events.publish(dataset, EventType::Normal, &done).await;
             }
             Err(error) => {
                 let sql = slot.removal_sql();
@@ -161,26 +146,13 @@ pub fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<()> {
 
 /// Whether they have stopped. A relay that still ran would make the slot again.
 async fn stop_writers(context: &Context, namespace: &str, dataset: &str) -> Result<bool> {
-    let (ours, delete) = (
-        ListParams::default().labels(&names::selector(dataset)),
-        DeleteParams::background(),
-    );
+    let (ours, delete) =
+        (ListParams::default().labels(&names::selector(dataset)), DeleteParams::background());
     unless_gone(
-        context
-            .api::<Deployment>(namespace)
-            .delete(&names::relay(dataset), &delete)
-            .await,
+        context.api::<Deployment>(namespace).delete(&names::relay(dataset), &delete).await,
     )?;
-    context
-        .api::<Job>(namespace)
-        .delete_collection(&delete, &ours)
-        .await?;
-    Ok(context
-        .api::<Pod>(namespace)
-        .list_metadata(&ours)
-        .await?
-        .items
-        .is_empty())
+    context.api::<Job>(namespace).delete_collection(&delete, &ours).await?;
+    Ok(context.api::<Pod>(namespace).list_metadata(&ours).await?.items.is_empty())
 }
 
 async fn drop_slot(secret: &SecretData, namespace: &str, slot: &Names) -> Result<()> {
@@ -194,20 +166,12 @@ async fn drop_slot(secret: &SecretData, namespace: &str, slot: &Names) -> Result
 }
 
 async fn set_finalizer(context: &Context, dataset: &DynamicObject, held: bool) -> Result<()> {
-    let others = dataset
-        .finalizers()
-        .iter()
-        .map(String::as_str)
-        .filter(|finalizer| *finalizer != FINALIZER);
+    let others =
+        dataset.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
     let finalizers: Value = others.chain(held.then_some(FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": dataset.meta().resource_version, "finalizers": finalizers}});
     let api = datasets(context.client.clone(), Some(names::namespace(dataset)));
     Ok(unless_gone(
-        api.patch(
-            &dataset.name_any(),
-            &PatchParams::default(),
-            &Patch::Merge(patch),
-        )
-        .await,
+        api.patch(&dataset.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await,
     )?)
 }

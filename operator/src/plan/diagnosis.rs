@@ -10,11 +10,7 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
         .find_map(|condition| condition.message.clone());
     unscheduled.or_else(|| {
         let waiting = states(pod).find_map(|state| state.waiting.as_ref())?;
-        Some(format!(
-            "{}: {}",
-            waiting.reason.as_ref()?,
-            waiting.message.as_ref()?
-        ))
+        Some(format!("{}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
     })
 }
 
@@ -41,11 +37,7 @@ fn last_words(end: &ContainerStateTerminated) -> String {
         return "it ran out of memory; raise its limit in the podTemplate".into();
     }
     // Above 128 a signal ended it, and its last line says nothing of why.
-    let log = end
-        .message
-        .as_deref()
-        .filter(|_| end.exit_code <= 128)
-        .unwrap_or_default();
+    let log = end.message.as_deref().filter(|_| end.exit_code <= 128).unwrap_or_default();
     match log.trim_end().lines().next_back() {
         Some(line) => line.trim_start_matches("tablecast: ").into(),
         None => format!("it ended with code {}", end.exit_code),

@@ -18,22 +18,15 @@ const CONTAINERS: &str = "tablecast.dev/containers";
 const EVICTABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const MOST_DATASETS: usize = 16;
 /// Containers through which all of a pod's traffic goes.
-const MESH_PROXIES: [&str; 4] = [
-    "istio-proxy",
-    "linkerd-proxy",
-    "kuma-sidecar",
-    "consul-dataplane",
-];
+const MESH_PROXIES: [&str; 4] =
+    ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane"];
 
 /// The datasets that a pod asks for.
 pub fn requested(pod: &Value) -> Result<Vec<String>, String> {
     let metadata = &pod["metadata"];
     let mut datasets = Vec::new();
     let label = metadata["labels"][DATASET_LABEL].as_str();
-    for name in label
-        .into_iter()
-        .chain(words(&metadata["annotations"][EXTRA_DATASETS]))
-    {
+    for name in label.into_iter().chain(words(&metadata["annotations"][EXTRA_DATASETS])) {
         if !is_dataset_name(name) {
             return Err(format!(
                 "`{name}` cannot be the name of a dataset; correct {DATASET_LABEL} or {EXTRA_DATASETS}"
@@ -87,9 +80,7 @@ impl Copy<'_> {
     }
 
     fn is_mounted_in(&self, container: &Value) -> bool {
-        items(&container["volumeMounts"])
-            .iter()
-            .any(|mount| mount["name"] == *self.volume)
+        items(&container["volumeMounts"]).iter().any(|mount| mount["name"] == *self.volume)
     }
 
     /// Returns the sidecar's position among the init containers.
@@ -100,28 +91,19 @@ impl Copy<'_> {
         dataset: Option<&ReplicatedDataset>,
         image: &Image,
     ) -> Result<usize, &'static str> {
-        let settings = dataset.map_or_else(LocalCopy::default, |dataset| {
-            dataset.spec.local_copy.clone()
-        });
+        let settings =
+            dataset.map_or_else(LocalCopy::default, |dataset| dataset.spec.local_copy.clone());
         let measured = dataset.and_then(sizing::measured);
         let sizing = sizing::size(&settings, measured, items(&pod["spec"]["containers"]))?;
 
         // Without the dataset, the kubelet waits for the readers' Secret, and that holds the file.
         let annotation = format!("datasets.tablecast.dev/{}", self.name);
-        let file = if dataset.is_some() {
-            pod::PINNED_FILE
-        } else {
-            secrets::DATASET
-        };
+        let file = if dataset.is_some() { pod::PINNED_FILE } else { secrets::DATASET };
         if let Some(dataset) = dataset {
             pod["metadata"]["annotations"][&annotation] = pod::reader_file(dataset).into();
         }
         let evictable = &mut pod["metadata"]["annotations"][EVICTABLE_VOLUMES];
-        *evictable = words(evictable)
-            .chain([&*self.volume])
-            .collect::<Vec<_>>()
-            .join(",")
-            .into();
+        *evictable = words(evictable).chain([&*self.volume]).collect::<Vec<_>>().join(",").into();
 
         let secret = names::reader_secret(self.name);
         let mut sidecar = image.container(&format!("tablecast-{}", self.name), &secret, false);
@@ -140,10 +122,7 @@ impl Copy<'_> {
             secrets::path(secrets::TOKEN),
         ]);
         if let Some(budget) = sizing.budget {
-            append(
-                &mut sidecar["args"],
-                format!("--size-limit={budget}").into(),
-            );
+            append(&mut sidecar["args"], format!("--size-limit={budget}").into());
         }
         // A start-up probe alone: once the copy is there, no outage may make the pod unready.
         sidecar["startupProbe"] = json!({
@@ -170,14 +149,8 @@ impl Copy<'_> {
         if let Some(limit) = sizing.volume_limit {
             empty_dir["sizeLimit"] = json!(limit);
         }
-        append(
-            &mut spec["volumes"],
-            json!({"name": self.volume, "emptyDir": empty_dir}),
-        );
-        append(
-            &mut spec["volumes"],
-            pod::secret_volume(&secret, dataset.map(|_| &*annotation)),
-        );
+        append(&mut spec["volumes"], json!({"name": self.volume, "emptyDir": empty_dir}));
+        append(&mut spec["volumes"], pod::secret_volume(&secret, dataset.map(|_| &*annotation)));
         for name in &image.pull_secrets {
             if !items(&spec["imagePullSecrets"]).contains(&json!({"name": name})) {
                 append(&mut spec["imagePullSecrets"], json!({"name": name}));
@@ -192,16 +165,11 @@ impl Copy<'_> {
 
     /// Mounts the copy in the containers that start after the sidecar.
     fn mount(&self, pod: &mut Value, sidecar: usize) -> Result<(), String> {
-        let chosen: Vec<String> = words(&pod["metadata"]["annotations"][CONTAINERS])
-            .map(String::from)
-            .collect();
+        let chosen: Vec<String> =
+            words(&pod["metadata"]["annotations"][CONTAINERS]).map(String::from).collect();
         let mut unknown = chosen.clone();
         for (list, first) in [("initContainers", sidecar + 1), ("containers", 0)] {
-            let containers = pod["spec"][list]
-                .as_array_mut()
-                .into_iter()
-                .flatten()
-                .skip(first);
+            let containers = pod["spec"][list].as_array_mut().into_iter().flatten().skip(first);
             for container in containers.filter(|container| !is_sidecar(container)) {
                 unknown.retain(|name| container["name"] != **name);
                 let wanted =
@@ -239,9 +207,7 @@ fn position_among(init_containers: &[Value]) -> usize {
 }
 
 fn is_sidecar(container: &Value) -> bool {
-    container["name"]
-        .as_str()
-        .is_some_and(|name| name.starts_with("tablecast-"))
+    container["name"].as_str().is_some_and(|name| name.starts_with("tablecast-"))
         && container["args"][0] == "sidecar"
 }
 
@@ -250,11 +216,7 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn words(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_str()
-        .unwrap_or_default()
-        .split(',')
-        .map(str::trim)
-        .filter(|word| !word.is_empty())
+    list.as_str().unwrap_or_default().split(',').map(str::trim).filter(|word| !word.is_empty())
 }
 
 #[cfg(test)]
@@ -285,9 +247,8 @@ mod tests {
 
     /// Each container's name, with how many copies it can read.
     fn layout(pod: &Value) -> String {
-        let containers = ["initContainers", "containers"]
-            .iter()
-            .flat_map(|list| items(&pod["spec"][list]));
+        let containers =
+            ["initContainers", "containers"].iter().flat_map(|list| items(&pod["spec"][list]));
         let described = containers.map(|container| {
             let mounts = items(&container["volumeMounts"]).iter();
             let copies = mounts.filter(|mount| {
@@ -326,17 +287,10 @@ mod tests {
             "istio-init:0 istio-proxy:0 tablecast-catalog:0 migrate:1 app:1"
         );
         assert_eq!(
-            with(json!([
-                native("proxy"),
-                native("warmer"),
-                native("sql-proxy")
-            ])),
+            with(json!([native("proxy"), native("warmer"), native("sql-proxy")])),
             "proxy:0 tablecast-catalog:0 warmer:1 sql-proxy:1 app:1"
         );
-        assert_eq!(
-            with(json!([{"name": "istio-init"}])),
-            "tablecast-catalog:0 istio-init:1 app:1"
-        );
+        assert_eq!(with(json!([{"name": "istio-init"}])), "tablecast-catalog:0 istio-init:1 app:1");
     }
 
     #[test]
@@ -347,10 +301,7 @@ mod tests {
                 json!({"metadata": {"annotations": {CONTAINERS: names}}, "spec": {"containers": containers}}),
             )
         };
-        assert_eq!(
-            layout(&with("app").unwrap()),
-            "tablecast-catalog:0 app:1 logs:0"
-        );
+        assert_eq!(layout(&with("app").unwrap()), "tablecast-catalog:0 app:1 logs:0");
         assert!(with("app,ap").unwrap_err().contains("`ap`"));
         let foreign = injected(json!({"metadata": {"annotations": {EXTRA_DATASETS: "other/geo"}}}));
         assert!(foreign.unwrap_err().contains("`other/geo` cannot be"));

@@ -63,27 +63,17 @@ impl Run {
     /// Reads a Job, with the help of its pod if that is among `pods`.
     pub fn of<'a>(job: &Job, mut pods: impl Iterator<Item = &'a Pod>, now: Timestamp) -> Self {
         let pod = pods.find(|pod| {
-            pod.owner_references()
-                .iter()
-                .any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref())
+            pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref())
         });
-        let conditions = job
-            .status
-            .iter()
-            .flat_map(|status| status.conditions.iter().flatten());
+        let conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
         let end = conditions
             .filter(|condition| condition.status == "True")
             .find(|condition| matches!(&*condition.type_, "Complete" | "Failed"));
         let created = job.creation_timestamp().map_or(now, |time| time.0);
         let state = match (end, pod) {
             (Some(end), _) => {
-                let time = end
-                    .last_transition_time
-                    .as_ref()
-                    .map_or(created, |time| time.0);
-                let error = pod
-                    .and_then(diagnosis::failure)
-                    .or_else(|| end.message.clone());
+                let time = end.last_transition_time.as_ref().map_or(created, |time| time.0);
+                let error = pod.and_then(diagnosis::failure).or_else(|| end.message.clone());
                 match &*end.type_ {
                     "Complete" => State::Succeeded(time),
                     _ => State::Failed(time, error.unwrap_or_default()),
@@ -100,11 +90,7 @@ impl Run {
             .annotations()
             .get(ATTEMPT_ANNOTATION)
             .and_then(|text| serde_json::from_str(text).ok());
-        Self {
-            name: job.name_any(),
-            attempt: attempt.unwrap_or_default(),
-            state,
-        }
+        Self { name: job.name_any(), attempt: attempt.unwrap_or_default(), state }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -126,11 +112,7 @@ pub fn pod_template(writer: &Writer) -> Result<PodTemplateSpec, Problem> {
             }],
         },
     });
-    writer.pod_template(
-        COMPONENT,
-        role,
-        writer.dataset.spec.snapshot.pod_template.as_ref(),
-    )
+    writer.pod_template(COMPONENT, role, writer.dataset.spec.snapshot.pod_template.as_ref())
 }
 
 pub fn plan(dataset: &ReplicatedDataset, template: &PodTemplateSpec, attempt: &Attempt) -> Job {
@@ -141,10 +123,7 @@ pub fn plan(dataset: &ReplicatedDataset, template: &PodTemplateSpec, attempt: &A
     if attempt.full
         && let Some(spec) = &mut template.spec
     {
-        spec.containers[0]
-            .args
-            .get_or_insert_default()
-            .push("--full".into());
+        spec.containers[0].args.get_or_insert_default().push("--full".into());
     }
     // The operator does the retrying, since it knows when an attempt has lost its point.
     typed(json!({"metadata": metadata, "spec": {"backoffLimit": 0, "template": template}}))
@@ -159,16 +138,8 @@ mod tests {
 
     fn job() -> Job {
         let dataset = dataset(json!({"spec": {"serviceAccountName": "writer"}}));
-        let attempt = Attempt {
-            number: 7,
-            full: true,
-            ..Attempt::default()
-        };
-        plan(
-            &dataset,
-            &pod_template(&writer(&dataset)).unwrap(),
-            &attempt,
-        )
+        let attempt = Attempt { number: 7, full: true, ..Attempt::default() };
+        plan(&dataset, &pod_template(&writer(&dataset)).unwrap(), &attempt)
     }
 
     fn error_of(pod_status: Value) -> String {
@@ -181,9 +152,7 @@ mod tests {
             typed(json!({"metadata": {"ownerReferences": [{"uid": "j"}]}, "status": pod_status}));
         let run = Run::of(&job, [&pod].into_iter(), Timestamp::now());
         assert_eq!(run.attempt.number, 7);
-        let State::Failed(_, error) = run.state else {
-            panic!("{run:?}")
-        };
+        let State::Failed(_, error) = run.state else { panic!("{run:?}") };
         error
     }
 

@@ -48,11 +48,6 @@ mod fixtures {
     }
 
     pub fn writer(dataset: &ReplicatedDataset) -> Writer<'_> {
-        Writer {
-            dataset,
-            image: image(),
-            cluster_id: "cluster",
-            secrets_digest: "digest",
-        }
+        Writer { dataset, image: image(), cluster_id: "cluster", secrets_digest: "digest" }
     }
 }

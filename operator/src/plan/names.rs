@@ -69,12 +69,7 @@ pub fn labels(dataset: &str, component: &str) -> BTreeMap<String, String> {
 
 /// Whether `object` is part of that component of the dataset.
 pub fn belongs(object: &impl Resource, dataset: &ReplicatedDataset, component: &str) -> bool {
-    let has = |label, value| {
-        object
-            .labels()
-            .get(label)
-            .is_some_and(|actual| actual == value)
-    };
+    let has = |label, value| object.labels().get(label).is_some_and(|actual| actual == value);
     namespace(object) == namespace(dataset)
         && has(INSTANCE, dataset.name())
         && has(COMPONENT, component)
@@ -84,9 +79,7 @@ pub fn belongs(object: &impl Resource, dataset: &ReplicatedDataset, component: &
 pub fn owned(dataset: &ReplicatedDataset, name: String, component: &str) -> ObjectMeta {
     let mut owner = dataset.controller_owner_ref(&());
     // The writer's Secret outlives the dataset's finalizer, so it must not hold the dataset up.
-    owner
-        .iter_mut()
-        .for_each(|owner| owner.block_owner_deletion = None);
+    owner.iter_mut().for_each(|owner| owner.block_owner_deletion = None);
     ObjectMeta {
         name: Some(name),
         namespace: dataset.namespace(),

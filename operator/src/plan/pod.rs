@@ -22,11 +22,7 @@ pub struct Image {
     #[arg(long = "image", value_name = "IMAGE")]
     pub reference: String,
     /// Its pull policy.
-    #[arg(
-        long = "image-pull-policy",
-        value_name = "POLICY",
-        default_value = "IfNotPresent"
-    )]
+    #[arg(long = "image-pull-policy", value_name = "POLICY", default_value = "IfNotPresent")]
     pub pull_policy: String,
     /// A Secret, in each dataset's namespace, with which to pull it.
     #[arg(long = "image-pull-secret", value_name = "NAME")]
@@ -77,14 +73,8 @@ impl Writer<'_> {
         let secret = names::writer_secret(name);
         let owner = names::owner(self.cluster_id, names::namespace(dataset), name);
         let mut container = self.image.container("tablecast", &secret, true);
-        append(
-            &mut container["env"],
-            json!({"name": env::OWNER, "value": owner}),
-        );
-        append(
-            &mut container["volumeMounts"],
-            json!({"name": "tmp", "mountPath": "/tmp"}),
-        );
+        append(&mut container["env"], json!({"name": env::OWNER, "value": owner}));
+        append(&mut container["volumeMounts"], json!({"name": "tmp", "mountPath": "/tmp"}));
         let ours = json!({
             "labels": names::labels(name, component),
             "annotations": {
@@ -92,12 +82,8 @@ impl Writer<'_> {
                 "tablecast.dev/secrets-digest": self.secrets_digest,
             },
         });
-        let pull_secrets: Vec<_> = self
-            .image
-            .pull_secrets
-            .iter()
-            .map(|name| json!({"name": name}))
-            .collect();
+        let pull_secrets: Vec<_> =
+            self.image.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         let common = json!({
             "metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp"}},
             "spec": {
@@ -114,12 +100,7 @@ impl Writer<'_> {
         let user = template::parse(user).map_err(|error| {
             Reason::InvalidSpec.because(format!("spec.{component}.podTemplate.{error}"))
         })?;
-        Ok(template::merge([
-            typed(common),
-            typed(role),
-            user,
-            typed(json!({"metadata": ours})),
-        ]))
+        Ok(template::merge([typed(common), typed(role), user, typed(json!({"metadata": ours}))]))
     }
 }
 
@@ -146,15 +127,10 @@ pub fn is_current(pod: &Pod, dataset: &ReplicatedDataset) -> bool {
 fn writer_file(dataset: &ReplicatedDataset) -> String {
     let mut file = file(dataset);
     let (source, snapshot) = (&dataset.spec.source, &dataset.spec.snapshot);
-    file["spec"]["source"] = json!(tablecast_spec::Source {
-        url_secret_ref: None,
-        tls: None,
-        ..source.clone()
-    });
-    file["spec"]["snapshot"] = json!(tablecast_spec::Snapshot {
-        pod_template: None,
-        ..snapshot.clone()
-    });
+    file["spec"]["source"] =
+        json!(tablecast_spec::Source { url_secret_ref: None, tls: None, ..source.clone() });
+    file["spec"]["snapshot"] =
+        json!(tablecast_spec::Snapshot { pod_template: None, ..snapshot.clone() });
     if let Some(request) = dataset.rebuild_request() {
         file["metadata"]["annotations"] = json!({REBUILD_ANNOTATION: request});
     }

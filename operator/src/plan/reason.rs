@@ -26,10 +26,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Problem {
-        Problem {
-            reason: format!("{self:?}"),
-            message: message.into(),
-        }
+        Problem { reason: format!("{self:?}"), message: message.into() }
     }
 }
 
@@ -38,13 +35,9 @@ mod tests {
     #[test]
     fn the_troubleshooting_page_explains_every_reason() {
         let page = include_str!("../../../docs/troubleshooting.md");
-        let source = include_str!("reason.rs")
-            .lines()
-            .skip_while(|line| !line.contains("enum"));
-        let reasons: Vec<_> = source
-            .skip(1)
-            .map_while(|line| line.trim().strip_suffix(','))
-            .collect();
+        let source = include_str!("reason.rs").lines().skip_while(|line| !line.contains("enum"));
+        let reasons: Vec<_> =
+            source.skip(1).map_while(|line| line.trim().strip_suffix(',')).collect();
         assert!(reasons.contains(&"WaitingForSnapshot"));
         for reason in reasons {
             assert!(page.contains(&format!("`{reason}`")), "{reason}");

@@ -85,9 +85,7 @@ mod tests {
 
     fn deployment(patch: Value) -> Result<Value, String> {
         let planned = plan(&writer(&dataset(patch)));
-        planned
-            .map(|relay| json!(relay.deployment))
-            .map_err(|problem| problem.message)
+        planned.map(|relay| json!(relay.deployment)).map_err(|problem| problem.message)
     }
 
     fn with_template(template: Value) -> Result<Value, String> {
@@ -103,14 +101,8 @@ mod tests {
     #[test]
     fn only_what_the_relay_reads_rolls_it() {
         let plain = deployment(json!({}));
-        assert_eq!(
-            deployment(json!({"spec": {"localCopy": {"medium": "Memory"}}})),
-            plain
-        );
-        assert_ne!(
-            deployment(json!({"spec": {"tables": [{"name": "prices"}]}})),
-            plain
-        );
+        assert_eq!(deployment(json!({"spec": {"localCopy": {"medium": "Memory"}}})), plain);
+        assert_ne!(deployment(json!({"spec": {"tables": [{"name": "prices"}]}})), plain);
         assert_ne!(
             deployment(json!({"metadata": {"annotations": {"tablecast.dev/rebuild": "1"}}})),
             plain
@@ -125,15 +117,9 @@ mod tests {
         }));
         let template = &merged.unwrap()["spec"]["template"];
         assert_eq!(template["metadata"]["labels"]["team"], "a");
-        assert_eq!(
-            template["metadata"]["labels"]["app.kubernetes.io/instance"],
-            "catalog"
-        );
+        assert_eq!(template["metadata"]["labels"]["app.kubernetes.io/instance"], "catalog");
         let container = &template["spec"]["containers"][0];
-        assert_eq!(
-            container["resources"]["limits"],
-            json!({"cpu": "2", "memory": "1Gi"})
-        );
+        assert_eq!(container["resources"]["limits"], json!({"cpu": "2", "memory": "1Gi"}));
         assert_eq!(container["args"][0], "relay");
     }
 
@@ -146,12 +132,7 @@ mod tests {
             with_template(json!({"spec": {"volumes": [volume], "containers": [container]}}));
         let pod = &merged.unwrap()["spec"]["template"]["spec"];
         assert!(pod["volumes"].as_array().unwrap().contains(&volume));
-        assert!(
-            pod["containers"][0]["env"]
-                .as_array()
-                .unwrap()
-                .contains(&variable)
-        );
+        assert!(pod["containers"][0]["env"].as_array().unwrap().contains(&variable));
     }
 
     #[test]

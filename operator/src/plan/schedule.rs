@@ -38,12 +38,7 @@ pub fn next_step(
         ..Attempt::default()
     };
 
-    if let Some(Run {
-        attempt: last,
-        state,
-        ..
-    }) = last
-    {
+    if let Some(Run { attempt: last, state, .. }) = last {
         attempt.number = last.number + 1;
         let new_epoch = attempt.epoch.is_some() && attempt.epoch != last.epoch;
         let new_template = last.revision != revision;
@@ -70,11 +65,7 @@ pub fn next_step(
             return Step::Wait;
         }
     }
-    if due.is_some() {
-        Step::Start(attempt)
-    } else {
-        Step::Wait
-    }
+    if due.is_some() { Step::Start(attempt) } else { Step::Wait }
 }
 
 #[cfg(test)]
@@ -115,11 +106,7 @@ mod tests {
             revision: "a".into(),
             ..Attempt::default()
         };
-        Run {
-            name: String::new(),
-            attempt,
-            state,
-        }
+        Run { name: String::new(), attempt, state }
     }
 
     fn step(relay: &RelayStatus, last: Option<&Run>, now: i64) -> Step {
@@ -136,19 +123,10 @@ mod tests {
     #[test]
     fn snapshots_follow_the_intervals_and_an_idle_dataset_gets_only_full_ones() {
         assert_eq!(step(&relay(true, None), None, 299), Step::Wait);
-        assert_eq!(
-            starts_full(step(&relay(true, None), None, 300)),
-            Some(false)
-        );
+        assert_eq!(starts_full(step(&relay(true, None), None, 300)), Some(false));
         assert_eq!(step(&relay(false, None), None, 86_399), Step::Wait);
-        assert_eq!(
-            starts_full(step(&relay(false, None), None, 86_400)),
-            Some(true)
-        );
-        assert_eq!(
-            starts_full(step(&relay(false, Some("e")), None, 1)),
-            Some(true)
-        );
+        assert_eq!(starts_full(step(&relay(false, None), None, 86_400)), Some(true));
+        assert_eq!(starts_full(step(&relay(false, Some("e")), None, 1)), Some(true));
     }
 
     #[test]
@@ -165,34 +143,18 @@ mod tests {
 
     #[test]
     fn no_job_starts_beside_another() {
-        for state in [
-            State::Running,
-            State::Stuck("no node".into()),
-            State::Stopping,
-        ] {
-            assert_eq!(
-                step(&relay(true, None), Some(&run(None, state)), 90_000),
-                Step::Wait
-            );
+        for state in [State::Running, State::Stuck("no node".into()), State::Stopping] {
+            assert_eq!(step(&relay(true, None), Some(&run(None, state)), 90_000), Step::Wait);
         }
     }
 
     #[test]
     fn a_new_epoch_ends_the_running_job_and_any_pause() {
         let relay = relay(true, Some("new"));
-        assert_eq!(
-            step(&relay, Some(&run(Some("new"), State::Running)), 9),
-            Step::Wait
-        );
-        assert_eq!(
-            step(&relay, Some(&run(Some("old"), State::Running)), 9),
-            Step::Cancel
-        );
+        assert_eq!(step(&relay, Some(&run(Some("new"), State::Running)), 9), Step::Wait);
+        assert_eq!(step(&relay, Some(&run(Some("old"), State::Running)), 9), Step::Cancel);
         for state in [State::Succeeded(at(9)), State::Failed(at(9), String::new())] {
-            assert_eq!(
-                starts_full(step(&relay, Some(&run(Some("old"), state)), 9)),
-                Some(true)
-            );
+            assert_eq!(starts_full(step(&relay, Some(&run(Some("old"), state)), 9)), Some(true));
         }
     }
 
@@ -209,10 +171,7 @@ mod tests {
         };
         assert_eq!(step(State::Stuck("no node".into())), Step::Cancel);
         assert_eq!(step(State::Running), Step::Wait);
-        assert_eq!(
-            starts_full(step(State::Failed(at(900), String::new()))),
-            Some(false)
-        );
+        assert_eq!(starts_full(step(State::Failed(at(900), String::new()))), Some(false));
     }
 
     #[test]

@@ -71,11 +71,7 @@ pub fn writer_copies(spec: &DatasetSpec) -> Vec<Copied<'_>> {
     let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
     let client_field = "source.tls.clientCertSecretRef";
     [
-        value(
-            DATABASE_URL,
-            "source.urlSecretRef",
-            spec.source.url_secret_ref.as_ref(),
-        ),
+        value(DATABASE_URL, "source.urlSecretRef", spec.source.url_secret_ref.as_ref()),
         value(
             DATABASE_CA,
             "source.tls.caSecretRef",
@@ -86,11 +82,7 @@ pub fn writer_copies(spec: &DatasetSpec) -> Vec<Copied<'_>> {
     ]
     .into_iter()
     .flatten()
-    .chain(bucket(
-        spec,
-        "bucket.credentialsSecretRef",
-        spec.bucket.credentials_secret_ref.as_ref(),
-    ))
+    .chain(bucket(spec, "bucket.credentialsSecretRef", spec.bucket.credentials_secret_ref.as_ref()))
     .collect()
 }
 
@@ -109,11 +101,7 @@ fn bucket<'a>(
 ) -> Vec<Copied<'a>> {
     (AWS_KEYS.into_iter().chain([AWS_SESSION_TOKEN]))
         .filter_map(|key| entry(key, field, keys, key))
-        .chain(value(
-            BUCKET_CA,
-            "bucket.caSecretRef",
-            spec.bucket.ca_secret_ref.as_ref(),
-        ))
+        .chain(value(BUCKET_CA, "bucket.caSecretRef", spec.bucket.ca_secret_ref.as_ref()))
         .collect()
 }
 
@@ -122,12 +110,7 @@ fn value<'a>(
     field: &'static str,
     from: Option<&'a SecretKeyRef>,
 ) -> Option<Copied<'a>> {
-    from.map(|from| Copied {
-        entry,
-        field,
-        secret: &from.name,
-        key: &from.key,
-    })
+    from.map(|from| Copied { entry, field, secret: &from.name, key: &from.key })
 }
 
 fn entry<'a>(
@@ -136,29 +119,20 @@ fn entry<'a>(
     from: Option<&'a SecretRef>,
     key: &'a str,
 ) -> Option<Copied<'a>> {
-    from.map(|from| Copied {
-        entry,
-        field,
-        secret: &from.name,
-        key,
-    })
+    from.map(|from| Copied { entry, field, secret: &from.name, key })
 }
 
 /// The environment of a container that mounts `secret`. Every variable is an optional entry, so
 /// the list is the same whatever the dataset turns out to say.
 pub fn environment(secret: &str, with_database: bool) -> Vec<Value> {
-    let files = FILE_VARIABLES
-        .into_iter()
-        .filter(|(entry, _)| with_database || *entry == BUCKET_CA);
-    (files
-        .map(|(_, variable)| variable)
-        .chain(AWS_KEYS)
-        .chain([AWS_SESSION_TOKEN]))
-    .map(|name| {
-        let entry = json!({"name": secret, "key": name, "optional": true});
-        json!({"name": name, "valueFrom": {"secretKeyRef": entry}})
-    })
-    .collect()
+    let files =
+        FILE_VARIABLES.into_iter().filter(|(entry, _)| with_database || *entry == BUCKET_CA);
+    (files.map(|(_, variable)| variable).chain(AWS_KEYS).chain([AWS_SESSION_TOKEN]))
+        .map(|name| {
+            let entry = json!({"name": secret, "key": name, "optional": true});
+            json!({"name": name, "valueFrom": {"secretKeyRef": entry}})
+        })
+        .collect()
 }
 
 /// What the Secrets should hold, given what they hold and the user's Secrets by name.
@@ -169,27 +143,12 @@ pub fn plan(
     now: Timestamp,
 ) -> Result<Planned, Problem> {
     let mut missing = None;
-    let mut writer = copy(
-        writer_copies(&dataset.spec),
-        &old.writer,
-        sources,
-        &mut missing,
-    )?;
-    let mut reader = copy(
-        reader_copies(&dataset.spec),
-        &old.reader,
-        sources,
-        &mut missing,
-    )?;
+    let mut writer = copy(writer_copies(&dataset.spec), &old.writer, sources, &mut missing)?;
+    let mut reader = copy(reader_copies(&dataset.spec), &old.reader, sources, &mut missing)?;
 
     let failed =
         |error| Reason::ApplyFailed.because(format!("cannot make the relay's keys: {error}"));
-    let token = old
-        .writer
-        .get(TOKEN)
-        .cloned()
-        .map_or_else(new_token, Ok)
-        .map_err(failed)?;
+    let token = old.writer.get(TOKEN).cloned().map_or_else(new_token, Ok).map_err(failed)?;
     writer.insert(TOKEN.into(), token.clone());
     // The token salts the digest, which anyone who can read pods can see.
     let digest = short_digest(&writer);
@@ -197,16 +156,9 @@ pub fn plan(
     writer.extend(certificate::renew(&old.writer, &host, now).map_err(failed)?);
 
     reader.insert(TOKEN.into(), token);
-    reader.insert(
-        certificate::AUTHORITIES.into(),
-        writer[certificate::AUTHORITIES].clone(),
-    );
+    reader.insert(certificate::AUTHORITIES.into(), writer[certificate::AUTHORITIES].clone());
     reader.insert(DATASET.into(), ByteString(pod::reader_file(dataset).into()));
-    Ok(Planned {
-        secrets: Secrets { writer, reader },
-        digest,
-        missing,
-    })
+    Ok(Planned { secrets: Secrets { writer, reader }, digest, missing })
 }
 
 fn copy(
@@ -216,13 +168,7 @@ fn copy(
     missing: &mut Option<Problem>,
 ) -> Result<SecretData, Problem> {
     let mut data = SecretData::new();
-    for Copied {
-        entry,
-        field,
-        secret,
-        key,
-    } in copies
-    {
+    for Copied { entry, field, secret, key } in copies {
         let source = sources.get(secret);
         let value = match source.and_then(|source| source.get(key)) {
             Some(value) => value.clone(),
@@ -259,9 +205,7 @@ fn copy(
 
 fn new_token() -> Result<ByteString> {
     let random = rand::generate::<[u8; 32]>(&rand::SystemRandom::new());
-    let bytes = random
-        .map_err(|_| anyhow::anyhow!("no random numbers"))?
-        .expose();
+    let bytes = random.map_err(|_| anyhow::anyhow!("no random numbers"))?.expose();
     Ok(ByteString(hex::encode(bytes).into()))
 }
 
@@ -284,18 +228,9 @@ mod tests {
 
     fn sources() -> BTreeMap<&'static str, SecretData> {
         [
-            (
-                "db",
-                data(&[("uri", "private-url"), ("other", "private-other")]),
-            ),
-            (
-                "rw",
-                data(&[(AWS_KEYS[0], "private-id"), (AWS_KEYS[1], "private-key")]),
-            ),
-            (
-                "ro",
-                data(&[(AWS_KEYS[0], "reader-id\n"), (AWS_KEYS[1], "reader-key")]),
-            ),
+            ("db", data(&[("uri", "private-url"), ("other", "private-other")])),
+            ("rw", data(&[(AWS_KEYS[0], "private-id"), (AWS_KEYS[1], "private-key")])),
+            ("ro", data(&[(AWS_KEYS[0], "reader-id\n"), (AWS_KEYS[1], "reader-key")])),
         ]
         .into()
     }
@@ -308,27 +243,15 @@ mod tests {
         let reader = reader.map(|name| json!({"name": name}));
         let bucket =
             json!({"credentialsSecretRef": {"name": "rw"}, "readerCredentialsSecretRef": reader});
-        plan(
-            &dataset(json!({"spec": {"bucket": bucket}})),
-            old,
-            sources,
-            Timestamp::now(),
-        )
+        plan(&dataset(json!({"spec": {"bucket": bucket}})), old, sources, Timestamp::now())
     }
 
     #[test]
     fn readers_get_nothing_of_the_writers() {
         let entries = |reader| {
-            let secrets = planned(reader, &Secrets::default(), &sources())
-                .unwrap()
-                .secrets;
+            let secrets = planned(reader, &Secrets::default(), &sources()).unwrap().secrets;
             assert_eq!(secrets.writer[DATABASE_URL].0, b"private-url");
-            assert!(
-                secrets
-                    .reader
-                    .values()
-                    .all(|value| !value.0.starts_with(b"private"))
-            );
+            assert!(secrets.reader.values().all(|value| !value.0.starts_with(b"private")));
             secrets.reader
         };
         assert!(entries(None).keys().eq(["ca.crt", DATASET, TOKEN]));
@@ -339,16 +262,10 @@ mod tests {
     fn only_a_changed_value_changes_the_digest() {
         let first = planned(None, &Secrets::default(), &sources()).unwrap();
         let again = planned(None, &first.secrets, &sources()).unwrap();
-        assert_eq!(
-            (&again.secrets, &again.digest),
-            (&first.secrets, &first.digest)
-        );
+        assert_eq!((&again.secrets, &again.digest), (&first.secrets, &first.digest));
         let mut rotated = sources();
         rotated.insert("db", data(&[("uri", "new")]));
-        assert_ne!(
-            planned(None, &first.secrets, &rotated).unwrap().digest,
-            first.digest
-        );
+        assert_ne!(planned(None, &first.secrets, &rotated).unwrap().digest, first.digest);
     }
 
     #[test]
@@ -361,12 +278,6 @@ mod tests {
         let expected =
             "the Secret db does not exist; create it, or correct spec.source.urlSecretRef";
         assert_eq!(later.missing.unwrap().message, expected);
-        assert_eq!(
-            planned(None, &Secrets::default(), &fewer)
-                .err()
-                .unwrap()
-                .message,
-            expected
-        );
+        assert_eq!(planned(None, &Secrets::default(), &fewer).err().unwrap().message, expected);
     }
 }

@@ -49,18 +49,11 @@ pub fn size(
     let copy = measured.map(|bytes| bytes.next_multiple_of(16 * MIB));
     let natural = copy.map(|copy| copy * COPIES + ROOM_TO_GROW);
     let mut room = settings.size_limit.map(|limit| limit.0).or(natural);
-    let Resources {
-        mut requests,
-        mut limits,
-    } = settings.resources.clone();
+    let Resources { mut requests, mut limits } = settings.resources.clone();
 
     let cap = match in_memory {
-        true => limits
-            .memory
-            .map(|limit| limit.0 - OVERHEAD.min(limit.0 / 2)),
-        false => limits
-            .ephemeral_storage
-            .map(|limit| limit.0 - LOG_ROOM.min(limit.0 / 2)),
+        true => limits.memory.map(|limit| limit.0 - OVERHEAD.min(limit.0 / 2)),
+        false => limits.ephemeral_storage.map(|limit| limit.0 - LOG_ROOM.min(limit.0 / 2)),
     };
     room = room.into_iter().chain(cap).min();
     if in_memory && room.is_none() {
@@ -71,15 +64,9 @@ pub fn size(
     }
 
     let limit_of = |container: &Value, name: &str| {
-        container["resources"]["limits"][name]
-            .as_str()
-            .map(String::from)
+        container["resources"]["limits"][name].as_str().map(String::from)
     };
-    let cached = if in_memory {
-        room
-    } else {
-        natural.or(room).min(room)
-    };
+    let cached = if in_memory { room } else { natural.or(room).min(room) };
     let memory_limit = cached.map(|bytes| ByteSize(bytes + OVERHEAD));
     complete(
         &mut requests.memory,
@@ -88,18 +75,15 @@ pub fn size(
         memory_limit,
     );
     // The kubelet holds a pod's volumes against the sum of its containers' limits, if any has one.
-    let disk_limited = containers
-        .iter()
-        .any(|container| limit_of(container, "ephemeral-storage").is_some());
+    let disk_limited =
+        containers.iter().any(|container| limit_of(container, "ephemeral-storage").is_some());
     if !in_memory {
         if disk_limited && room.is_none() {
             return Err(
                 "the pod limits ephemeral-storage, and its copy has no known size until its tables have a snapshot; wait for that, or set spec.localCopy.sizeLimit",
             );
         }
-        let disk_limit = room
-            .filter(|_| disk_limited)
-            .map(|room| ByteSize(room + LOG_ROOM));
+        let disk_limit = room.filter(|_| disk_limited).map(|room| ByteSize(room + LOG_ROOM));
         complete(
             &mut requests.ephemeral_storage,
             &mut limits.ephemeral_storage,
@@ -108,10 +92,8 @@ pub fn size(
         );
     }
     // A quota on `limits.cpu` refuses a container without one. The application's is one that passes.
-    let cpu_limits: Option<Vec<_>> = containers
-        .iter()
-        .map(|container| limit_of(container, "cpu"))
-        .collect();
+    let cpu_limits: Option<Vec<_>> =
+        containers.iter().map(|container| limit_of(container, "cpu")).collect();
     if requests.cpu.is_none() && limits.cpu.is_none() {
         limits.cpu = cpu_limits.into_iter().flatten().next().map(Quantity);
     }
@@ -150,22 +132,12 @@ mod tests {
         measured: Option<u64>,
         app_limits: Value,
     ) -> Result<Value, &'static str> {
-        let sizing = size(
-            &typed(settings),
-            measured,
-            &[json!({"resources": {"limits": app_limits}})],
-        )?;
+        let sizing =
+            size(&typed(settings), measured, &[json!({"resources": {"limits": app_limits}})])?;
         assert!(
-            sizing
-                .budget
-                .zip(sizing.volume_limit)
-                .is_none_or(|(budget, limit)| budget < limit.0)
+            sizing.budget.zip(sizing.volume_limit).is_none_or(|(budget, limit)| budget < limit.0)
         );
-        Ok(json!([
-            sizing.volume_limit,
-            sizing.resources.requests,
-            sizing.resources.limits
-        ]))
+        Ok(json!([sizing.volume_limit, sizing.resources.requests, sizing.resources.limits]))
     }
 
     #[test]
@@ -188,10 +160,7 @@ mod tests {
         let with = |spec| measured(&dataset(json!({"spec": spec, "status": status})));
         assert_eq!(with(json!({"relay": {"replicas": 3}})), Some(40));
         let indexes = json!([{"name": "by_sku", "columns": ["sku"]}]);
-        assert_eq!(
-            with(json!({"tables": [{"name": "products", "indexes": indexes}]})),
-            None
-        );
+        assert_eq!(with(json!({"tables": [{"name": "products", "indexes": indexes}]})), None);
     }
 
     #[test]
@@ -200,12 +169,7 @@ mod tests {
         let expected = json!(["768Mi", {"cpu": "10m", "memory": "1Gi"}, {"memory": "1Gi"}]);
         assert_eq!(sized(settings, GIB, json!({})).unwrap(), expected);
         assert_eq!(
-            sized(
-                json!({"medium": "Memory", "sizeLimit": "8Gi"}),
-                None,
-                json!({})
-            )
-            .unwrap()[2]["memory"],
+            sized(json!({"medium": "Memory", "sizeLimit": "8Gi"}), None, json!({})).unwrap()[2]["memory"],
             "8448Mi"
         );
         assert!(sized(json!({"medium": "Memory"}), None, json!({})).is_err());
@@ -222,9 +186,6 @@ mod tests {
     #[test]
     fn a_large_request_raises_the_default_limit() {
         let settings = json!({"resources": {"requests": {"memory": "16Gi"}}});
-        assert_eq!(
-            sized(settings, GIB, json!({})).unwrap()[2]["memory"],
-            "16Gi"
-        );
+        assert_eq!(sized(settings, GIB, json!({})).unwrap()[2]["memory"], "16Gi");
     }
 }

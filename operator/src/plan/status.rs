@@ -67,17 +67,8 @@ pub fn next(
     seen: &Observation,
     now: Timestamp,
 ) -> DatasetStatus {
-    let mut status = DatasetStatus {
-        observed_generation: generation,
-        pods: None,
-        ..old.clone()
-    };
-    if let Ok(Answer {
-        status: relay,
-        current,
-        tables,
-    }) = &seen.relay
-    {
+    let mut status = DatasetStatus { observed_generation: generation, pods: None, ..old.clone() };
+    if let Ok(Answer { status: relay, current, tables }) = &seen.relay {
         status.version = relay.version.clone().or(status.version);
         status.pods = Some(pods(&relay.pods));
         status.drifts = status.drifts.max(Some(relay.drifts.into()));
@@ -101,10 +92,7 @@ pub fn next(
     status.conditions = findings(seen, status.last_snapshot.as_ref())
         .map(|(type_, holds, why)| {
             let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-            let same = old
-                .conditions
-                .iter()
-                .find(|old| old.type_ == type_ && old.status == status);
+            let same = old.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
             Condition {
                 type_: type_.into(),
                 status: status.into(),
@@ -121,24 +109,10 @@ pub fn next(
 
 /// What a new status has to tell in events, and whether each is part of ordinary life.
 pub fn news(old: &DatasetStatus, new: &DatasetStatus) -> Vec<(bool, Problem)> {
-    let ordinary = [
-        Reason::RelayStarting,
-        Reason::RelayUpdating,
-        Reason::WaitingForSnapshot,
-    ];
+    let ordinary = [Reason::RelayStarting, Reason::RelayUpdating, Reason::WaitingForSnapshot];
     let mut news: Vec<(bool, Problem)> = Vec::new();
-    for Condition {
-        type_,
-        status,
-        reason,
-        message,
-        ..
-    } in &new.conditions
-    {
-        let told = old
-            .conditions
-            .iter()
-            .any(|old| old.type_ == *type_ && old.reason == *reason)
+    for Condition { type_, status, reason, message, .. } in &new.conditions {
+        let told = old.conditions.iter().any(|old| old.type_ == *type_ && old.reason == *reason)
             || news.iter().any(|(_, told)| told.reason == *reason);
         let notable = match &**type_ {
             "Ready" => true,
@@ -147,16 +121,8 @@ pub fn news(old: &DatasetStatus, new: &DatasetStatus) -> Vec<(bool, Problem)> {
         };
         if notable && !told {
             let routine = status == "True"
-                || ordinary
-                    .iter()
-                    .any(|ordinary| format!("{ordinary:?}") == *reason);
-            news.push((
-                routine,
-                Problem {
-                    reason: reason.clone(),
-                    message: message.clone(),
-                },
-            ));
+                || ordinary.iter().any(|ordinary| format!("{ordinary:?}") == *reason);
+            news.push((routine, Problem { reason: reason.clone(), message: message.clone() }));
         }
     }
     news
@@ -171,21 +137,14 @@ fn findings(
     seen: &Observation,
     snapshot: Option<&SnapshotStatus>,
 ) -> [(&'static str, Option<bool>, Problem); 4] {
-    let capturing = seen
-        .relay
-        .as_ref()
-        .map_err(Clone::clone)
-        .and_then(|answer| {
-            let waiting = || Reason::RelayStarting.because("no relay has taken the slot yet");
-            match answer.status.capturing {
-                true => Ok(answer),
-                false => Err(answer.status.problem.clone().unwrap_or_else(waiting)),
-            }
-        });
-    let job_trouble = seen
-        .last_job
-        .as_ref()
-        .and_then(|run| job_trouble(run, snapshot));
+    let capturing = seen.relay.as_ref().map_err(Clone::clone).and_then(|answer| {
+        let waiting = || Reason::RelayStarting.because("no relay has taken the slot yet");
+        match answer.status.capturing {
+            true => Ok(answer),
+            false => Err(answer.status.problem.clone().unwrap_or_else(waiting)),
+        }
+    });
+    let job_trouble = seen.last_job.as_ref().and_then(|run| job_trouble(run, snapshot));
 
     let unready = seen.setup.clone().or_else(|| match &capturing {
         Err(problem) => Some(problem.clone()),
@@ -200,9 +159,7 @@ fn findings(
         Ok(answer) => answer.status.problem.clone(),
     });
     let unfresh = job_trouble.or_else(|| {
-        snapshot
-            .is_none()
-            .then(|| Reason::NoSnapshot.because("the bucket has no snapshot yet"))
+        snapshot.is_none().then(|| Reason::NoSnapshot.because("the bucket has no snapshot yet"))
     });
     let rebuilding = match capturing.as_ref().map(|answer| &answer.status.rebuild) {
         Ok(Some(rebuild)) => ("Rebuilding", Some(true), rebuild.cause.clone()),
@@ -214,10 +171,7 @@ fn findings(
         Err(problem) => (
             "Rebuilding",
             None,
-            Problem {
-                reason: problem.reason.clone(),
-                message: "no relay captures".into(),
-            },
+            Problem { reason: problem.reason.clone(), message: "no relay captures".into() },
         ),
     };
     let warnings = capturing.iter().flat_map(|answer| &answer.status.warnings);
@@ -267,10 +221,7 @@ fn pods(summary: &PodSummary) -> PodsStatus {
         version: pod.version.clone(),
         age_seconds: pod.age_seconds.map(|age| age as i64),
         reason: pod.problem.as_ref().map(|problem| problem.reason.clone()),
-        message: pod
-            .problem
-            .as_ref()
-            .map(|problem| shortened(problem.message.clone())),
+        message: pod.problem.as_ref().map(|problem| shortened(problem.message.clone())),
     });
     PodsStatus {
         total: summary.total.into(),
@@ -309,11 +260,7 @@ mod tests {
             retained_wal_bytes: Some(100),
             ..RelayStatus::default()
         };
-        Answer {
-            status,
-            current: true,
-            tables: "first".into(),
-        }
+        Answer { status, current: true, tables: "first".into() }
     }
 
     fn after(
@@ -321,21 +268,9 @@ mod tests {
         relay: Result<Answer, Problem>,
         job: Option<State>,
     ) -> DatasetStatus {
-        let last_job = job.map(|state| Run {
-            name: "job".into(),
-            attempt: Attempt::default(),
-            state,
-        });
-        next(
-            old,
-            Some(3),
-            &Observation {
-                setup: None,
-                relay,
-                last_job,
-            },
-            Timestamp::now(),
-        )
+        let last_job =
+            job.map(|state| Run { name: "job".into(), attempt: Attempt::default(), state });
+        next(old, Some(3), &Observation { setup: None, relay, last_job }, Timestamp::now())
     }
 
     fn summary(status: &DatasetStatus) -> String {
@@ -363,18 +298,11 @@ mod tests {
     #[test]
     fn a_silent_relay_keeps_the_size_of_the_copy_and_claims_no_pods() {
         let old = after(&DatasetStatus::default(), Ok(healthy()), None);
-        let status = after(
-            &old,
-            Err(silence([].iter(), Some("over quota".into()))),
-            None,
-        );
+        let status = after(&old, Err(silence([].iter(), Some("over quota".into()))), None);
         assert_eq!((status.local_copy_bytes, &status.pods), (Some(40), &None));
         let expected = "False/RelayUnavailable False/RelayUnavailable True/SnapshotCurrent Unknown/RelayUnavailable";
         assert_eq!(summary(&status), expected);
-        assert_eq!(
-            news(&old, &status),
-            [(false, Reason::RelayUnavailable.because("over quota"))]
-        );
+        assert_eq!(news(&old, &status), [(false, Reason::RelayUnavailable.because("over quota"))]);
         assert_eq!(news(&status, &status), []);
     }
 
@@ -388,14 +316,8 @@ mod tests {
         );
 
         let mut rebuilding = healthy();
-        let cause = Problem {
-            reason: "SlotLost".into(),
-            message: String::new(),
-        };
-        rebuilding.status.rebuild = Some(Rebuild {
-            epoch: "2".into(),
-            cause,
-        });
+        let cause = Problem { reason: "SlotLost".into(), message: String::new() };
+        rebuilding.status.rebuild = Some(Rebuild { epoch: "2".into(), cause });
         let status = after(&status, Ok(rebuilding), failed());
         assert_eq!(
             summary(&status),
@@ -407,19 +329,12 @@ mod tests {
     fn edited_tables_are_measured_only_by_a_snapshot_of_their_own() {
         let old = after(&DatasetStatus::default(), Ok(healthy()), None);
         let measured = |current, rebuild, problem| {
-            let mut answer = Answer {
-                current,
-                tables: "second".into(),
-                ..healthy()
-            };
+            let mut answer = Answer { current, tables: "second".into(), ..healthy() };
             answer.status.rebuild = rebuild;
             answer.status.problem = problem;
             after(&old, Ok(answer), None).measured_tables.unwrap()
         };
-        let rebuild = Rebuild {
-            epoch: "2".into(),
-            cause: Reason::NoSnapshot.because(""),
-        };
+        let rebuild = Rebuild { epoch: "2".into(), cause: Reason::NoSnapshot.because("") };
         assert_eq!(measured(false, None, None), "first");
         assert_eq!(measured(true, None, Some(rebuild.cause.clone())), "first");
         assert_eq!(measured(true, Some(rebuild), None), "first");
@@ -428,18 +343,8 @@ mod tests {
 
     #[test]
     fn an_edit_is_not_ready_until_a_relay_with_the_new_spec_captures() {
-        let standby = Answer {
-            status: RelayStatus::default(),
-            ..healthy()
-        };
-        let best = best_answer([
-            Answer {
-                current: false,
-                ..healthy()
-            },
-            standby,
-        ])
-        .unwrap();
+        let standby = Answer { status: RelayStatus::default(), ..healthy() };
+        let best = best_answer([Answer { current: false, ..healthy() }, standby]).unwrap();
         assert!(
             summary(&after(&DatasetStatus::default(), Ok(best), None))
                 .starts_with("False/RelayUpdating True")

@@ -33,20 +33,12 @@ pub fn merge(layers: impl IntoIterator<Item = PodTemplateSpec>) -> PodTemplateSp
 /// A volume or a variable has one source, so it is replaced and never merged.
 fn remove_replaced(base: &mut PodSpec, layer: &PodSpec) {
     for volume in layer.volumes.iter().flatten() {
-        base.volumes
-            .get_or_insert_default()
-            .retain(|old| old.name != volume.name);
+        base.volumes.get_or_insert_default().retain(|old| old.name != volume.name);
     }
     for container in &layer.containers {
-        for old in base
-            .containers
-            .iter_mut()
-            .filter(|old| old.name == container.name)
-        {
+        for old in base.containers.iter_mut().filter(|old| old.name == container.name) {
             for variable in container.env.iter().flatten() {
-                old.env
-                    .get_or_insert_default()
-                    .retain(|old| old.name != variable.name);
+                old.env.get_or_insert_default().retain(|old| old.name != variable.name);
             }
         }
     }

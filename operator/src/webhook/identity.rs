@@ -73,9 +73,7 @@ impl Identity {
     async fn refresh(&mut self) -> Result<()> {
         let data = self.store.synchronize(&self.data).await?;
         if data != self.data {
-            self.tls
-                .reload_from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone())
-                .await?;
+            self.tls.reload_from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone()).await?;
             self.data = data;
         }
         Ok(())
@@ -99,11 +97,7 @@ impl Store {
     async fn synchronize(&self, in_use: &SecretData) -> Result<SecretData> {
         let write = PostParams::default();
         let mut configuration = self.configurations.get(&self.configuration).await?;
-        let mut secret = self
-            .secrets
-            .get_opt(&self.secret)
-            .await?
-            .unwrap_or_default();
+        let mut secret = self.secrets.get_opt(&self.secret).await?.unwrap_or_default();
         let data = certificate::renew(
             secret.data.as_ref().unwrap_or(in_use),
             &self.host,
@@ -125,9 +119,7 @@ impl Store {
             webhook.client_config.ca_bundle = Some(data[AUTHORITIES].clone());
         }
         if configuration != before {
-            self.configurations
-                .replace(&self.configuration, &write, &configuration)
-                .await?;
+            self.configurations.replace(&self.configuration, &write, &configuration).await?;
         }
         Ok(data)
     }

@@ -50,10 +50,7 @@ impl Webhook {
         Ok(Self {
             address: args.listen,
             identity: identity.context("cannot set up the webhook's certificate")?,
-            injector: Injector {
-                client,
-                image: args.image.clone(),
-            },
+            injector: Injector { client, image: args.image.clone() },
         })
     }
 
@@ -66,9 +63,7 @@ impl Webhook {
             .with_state(Arc::new(self.injector));
         let handle = Handle::new();
         let acceptor = RustlsAcceptor::new(self.identity.tls()).acceptor(NoDelayAcceptor::new());
-        let server = axum_server::bind(self.address)
-            .acceptor(acceptor)
-            .handle(handle.clone());
+        let server = axum_server::bind(self.address).acceptor(acceptor).handle(handle.clone());
         let upkeep = async {
             tokio::select! {
                 () = stop => {}
@@ -113,22 +108,18 @@ impl Injector {
             let stored = datasets.get_opt(&name).await;
             let stored =
                 stored.map_err(|error| format!("cannot read the dataset {name}: {error}"))?;
-            let dataset = stored
-                .map(|stored| ReplicatedDataset::from_value(&json!(stored)))
-                .transpose();
+            let dataset =
+                stored.map(|stored| ReplicatedDataset::from_value(&json!(stored))).transpose();
             let dataset =
                 dataset.map_err(|error| format!("the dataset {name} is not valid: {error:#}"))?;
             if dataset.is_none() {
-                warnings.push(format!(
-                    "the pod will wait until the ReplicatedDataset {name} exists"
-                ));
+                warnings
+                    .push(format!("the pod will wait until the ReplicatedDataset {name} exists"));
             }
             injection::inject(&mut pod, namespace, &name, dataset.as_ref(), &self.image)?;
         }
         let mut response = AdmissionResponse::from(request);
         response.warnings = Some(warnings);
-        response
-            .with_patch(json_patch::diff(&original, &pod))
-            .map_err(|error| error.to_string())
+        response.with_patch(json_patch::diff(&original, &pod)).map_err(|error| error.to_string())
     }
 }

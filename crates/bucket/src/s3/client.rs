@@ -73,9 +73,8 @@ impl LazyClient {
                 "no region; set bucket.region or AWS_REGION, or bucket.endpoint if the store is not AWS",
             ));
         }
-        let retries = RetryConfig::standard()
-            .with_max_attempts(ATTEMPTS)
-            .with_initial_backoff(FIRST_BACKOFF);
+        let retries =
+            RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(FIRST_BACKOFF);
         let mut config = config::Builder::from(&shared)
             .force_path_style(self.endpoint.is_some())
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)

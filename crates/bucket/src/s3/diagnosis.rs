@@ -60,10 +60,9 @@ fn explain_answer(store: &str, status: u16, code: Option<&str>) -> Problem {
             ErrorKind::NoSuchBucket,
             format!("{store} has no such bucket; create it, or correct bucket.url"),
         ),
-        (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken") => (
-            ErrorKind::Access,
-            format!("{store} rejects the credentials ({answer}); {CHECK_KEYS}"),
-        ),
+        (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken") => {
+            (ErrorKind::Access, format!("{store} rejects the credentials ({answer}); {CHECK_KEYS}"))
+        }
         (_, "RequestTimeTooSkewed") => (
             ErrorKind::Unavailable,
             format!("this machine's clock is far from that of {store}; correct it"),

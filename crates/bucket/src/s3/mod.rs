@@ -29,12 +29,7 @@ impl S3 {
         prefix: String,
         location: &Location,
     ) -> Outcome<Self> {
-        Ok(Self {
-            url,
-            bucket,
-            prefix,
-            client: LazyClient::new(location)?,
-        })
+        Ok(Self { url, bucket, prefix, client: LazyClient::new(location)? })
     }
 
     pub async fn list(&self, prefix: &str, start_after: Option<&str>) -> Outcome<Vec<Object>> {

@@ -8,10 +8,7 @@ use tablecast_bucket::{Bucket, ErrorKind, Location};
 use crate::suite;
 
 async fn open(root: &Path) -> Bucket {
-    let location = Location {
-        url: format!("file://{}", root.display()),
-        ..Location::default()
-    };
+    let location = Location { url: format!("file://{}", root.display()), ..Location::default() };
     Bucket::open(location).await.unwrap()
 }
 

@@ -8,10 +8,8 @@ use tablecast_bucket::{Bucket, Location};
 const MARKER: &str = "TABLECAST_TEST_HAS_OWN_PROCESS";
 
 pub const SECRET: &str = "a-secret-that-no-message-holds";
-pub const SOME_KEYS: &[(&str, &str)] = &[
-    ("AWS_ACCESS_KEY_ID", "some-key"),
-    ("AWS_SECRET_ACCESS_KEY", SECRET),
-];
+pub const SOME_KEYS: &[(&str, &str)] =
+    &[("AWS_ACCESS_KEY_ID", "some-key"), ("AWS_SECRET_ACCESS_KEY", SECRET)];
 
 /// Runs the calling test again in a process whose only AWS settings are `variables`.
 pub fn with_aws_variables(variables: &[(&str, &str)], test: impl AsyncFnOnce()) {

@@ -8,17 +8,11 @@ use tablecast_testbed::Minio;
 use crate::environment::{SECRET, open, with_aws_variables};
 use crate::suite;
 
-const KEYS: &[(&str, &str)] = &[
-    ("AWS_ACCESS_KEY_ID", Minio::ACCESS_KEY),
-    ("AWS_SECRET_ACCESS_KEY", Minio::SECRET_KEY),
-];
+const KEYS: &[(&str, &str)] =
+    &[("AWS_ACCESS_KEY_ID", Minio::ACCESS_KEY), ("AWS_SECRET_ACCESS_KEY", Minio::SECRET_KEY)];
 
 async fn under(minio: &Minio, prefix: &str) -> Bucket {
-    open(
-        &format!("s3://{}/{prefix}", Minio::BUCKET),
-        &minio.endpoint(),
-    )
-    .await
+    open(&format!("s3://{}/{prefix}", Minio::BUCKET), &minio.endpoint()).await
 }
 
 #[test]
@@ -73,10 +67,7 @@ fn a_wrong_secret_key_is_named_and_not_shown() {
         let minio = Minio::start();
         let error = under(&minio, "").await.get("key").await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Access);
-        assert!(
-            error.to_string().contains("rejects the credentials"),
-            "{error}"
-        );
+        assert!(error.to_string().contains("rejects the credentials"), "{error}");
         assert!(!format!("{error:?}").contains(SECRET));
     });
 }

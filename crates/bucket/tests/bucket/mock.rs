@@ -30,10 +30,7 @@ impl Reply {
         let bytes = format!(
             "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
         );
-        Self {
-            bytes,
-            stalls: false,
-        }
+        Self { bytes, stalls: false }
     }
 
     pub fn ok(body: &str) -> Self {
@@ -99,21 +96,10 @@ pub fn read_request(connection: impl Read) -> io::Result<Request> {
     let mut lines = (&mut reader).lines();
     let line = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
     let mut headers = HashMap::new();
-    while let Some((name, value)) = lines
-        .next()
-        .transpose()?
-        .unwrap_or_default()
-        .split_once(": ")
-    {
+    while let Some((name, value)) = lines.next().transpose()?.unwrap_or_default().split_once(": ") {
         headers.insert(name.to_lowercase(), value.to_owned());
     }
-    let length = headers
-        .get("content-length")
-        .map_or(0, |n| n.parse().unwrap());
+    let length = headers.get("content-length").map_or(0, |n| n.parse().unwrap());
     let body_length = io::copy(&mut reader.take(length), &mut io::sink())?;
-    Ok(Request {
-        line,
-        headers,
-        body_length,
-    })
+    Ok(Request { line, headers, body_length })
 }

@@ -89,11 +89,7 @@ fn a_listing_goes_on_past_an_empty_page_and_skips_strays() {
         let store = Store::start(|_, request| match &request.line {
             line if line.contains("token=two") => page(&["prefix/a", "other/x"], false, None),
             line if line.contains("token=one") => page(&[], true, Some("two")),
-            _ => page(
-                &["prefix/", "prefix/folder/", "prefix/b"],
-                true,
-                Some("one"),
-            ),
+            _ => page(&["prefix/", "prefix/folder/", "prefix/b"], true, Some("one")),
         })
         .await;
         assert_eq!(keys(&store.bucket, "", None).await, ["a", "b"]);

@@ -12,10 +12,7 @@ async fn assert_refused(location: Location, remedy: &str) {
     let message = error.to_string();
     assert_eq!(error.kind(), ErrorKind::Configuration);
     assert!(message.contains(remedy), "{message}");
-    assert!(
-        !message.contains(SECRET) && !message.contains('\n'),
-        "{message}"
-    );
+    assert!(!message.contains(SECRET) && !message.contains('\n'), "{message}");
 }
 
 #[tokio::test]
@@ -49,29 +46,16 @@ async fn a_bad_or_unencrypted_endpoint_is_refused() {
 
 #[test]
 fn an_endpoint_from_the_environment_needs_allow_http_too() {
-    with_aws_variables(
-        &[("AWS_ENDPOINT_URL", "http://localhost:9000")],
-        async || {
-            let url = "s3://store".to_owned();
-            assert_refused(
-                Location {
-                    url,
-                    ..Location::default()
-                },
-                "allowHTTP",
-            )
-            .await;
-        },
-    );
+    with_aws_variables(&[("AWS_ENDPOINT_URL", "http://localhost:9000")], async || {
+        let url = "s3://store".to_owned();
+        assert_refused(Location { url, ..Location::default() }, "allowHTTP").await;
+    });
 }
 
 #[tokio::test]
 async fn a_ca_file_without_a_certificate_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    for text in [
-        "",
-        "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
-    ] {
+    for text in ["", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"] {
         std::fs::write(&file, text).unwrap();
         let mut location = location("s3://store", "https://localhost");
         location.ca_file = Some(file.path().to_owned());

@@ -49,10 +49,7 @@ async fn objects_come_back_as_they_were_put(bucket: &Bucket) {
 
 async fn files_of_any_size_are_stored(bucket: &Bucket) {
     for length in [0, 1000, (16 << 20) + 1] {
-        let (file, body) = (
-            tempfile::NamedTempFile::new().unwrap(),
-            counting_bytes(length),
-        );
+        let (file, body) = (tempfile::NamedTempFile::new().unwrap(), counting_bytes(length));
         std::fs::write(&file, &body).unwrap();
         bucket.put_file("file", file.path()).await.unwrap();
         let mut streamed = Vec::new();

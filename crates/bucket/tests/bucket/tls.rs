@@ -17,10 +17,7 @@ fn start_store() -> (String, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let config = ServerConfig::builder()
         .with_no_client_auth()
-        .with_single_cert(
-            vec![identity.cert.der().clone()],
-            identity.signing_key.into(),
-        );
+        .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
     let config = Arc::new(config.unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -29,9 +26,7 @@ fn start_store() -> (String, String) {
             let mut stream =
                 StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
             if read_request(&mut stream).is_ok() {
-                stream
-                    .write_all(Reply::ok("body").bytes.as_bytes())
-                    .unwrap();
+                stream.write_all(Reply::ok("body").bytes.as_bytes()).unwrap();
             }
         }
     });

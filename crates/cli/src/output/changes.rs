@@ -22,10 +22,7 @@ pub fn print_changes(old: &View, new: &View) -> Result<()> {
     }
     let (mut out, mut cells) = (Vec::new(), Vec::new());
     for (table, [inserted, updated, deleted]) in &counts {
-        writeln!(
-            out,
-            "{table}: {inserted} inserted, {updated} updated, {deleted} deleted"
-        )?;
+        writeln!(out, "{table}: {inserted} inserted, {updated} updated, {deleted} deleted")?;
     }
     let mut formats = BTreeMap::new();
     for change in new.changes_since(old) {

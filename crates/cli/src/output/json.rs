@@ -18,9 +18,7 @@ impl Objects {
             lead.push(b':');
             (lead, column.ty)
         });
-        Self {
-            members: members.collect(),
-        }
+        Self { members: members.collect() }
     }
 
     pub fn write(&self, cells: &[Cell<'_>], out: &mut Vec<u8>) {
@@ -50,11 +48,7 @@ fn write_value(ty: ColumnType, cell: Cell<'_>, out: &mut Vec<u8>) {
         (Kind::Json, Cell::Bytes(json)) => {
             // Inside a JSON string a line break is escaped, so these are only white space.
             let on_one_line = |&byte| {
-                if matches!(byte, b'\n' | b'\r') {
-                    b' '
-                } else {
-                    byte
-                }
+                if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }
             };
             out.extend(json.iter().map(on_one_line));
         }

@@ -23,19 +23,11 @@ impl Stage {
         // The cluster's network reaches no package.
         Minio::install_client().unwrap();
         let cluster = Cluster::start();
-        cluster.add_image(
-            &format!("{REPOSITORY}:1"),
-            &[Path::new(env!("CARGO_BIN_EXE_tablecast"))],
-        );
+        cluster
+            .add_image(&format!("{REPOSITORY}:1"), &[Path::new(env!("CARGO_BIN_EXE_tablecast"))]);
         let postgres = Postgres::builder()
-            .setting(
-                "listen_addresses",
-                format!("127.0.0.1,{}", Cluster::NODE_IP),
-            )
-            .hba(&format!(
-                "host all all {} scram-sha-256",
-                Cluster::POD_NETWORK
-            ))
+            .setting("listen_addresses", format!("127.0.0.1,{}", Cluster::NODE_IP))
+            .hba(&format!("host all all {} scram-sha-256", Cluster::POD_NETWORK))
             .start();
         postgres.psql(&format!(
             "CREATE ROLE shop LOGIN REPLICATION PASSWORD '{PASSWORD}';
@@ -44,19 +36,13 @@ impl Stage {
              INSERT INTO products SELECT id, id * 10, 'product ' || id FROM generate_series(1, 1000) id;
              ALTER TABLE products OWNER TO shop"
         ));
-        let stage = Self {
-            postgres,
-            minio: Minio::start_on(Cluster::NODE_IP.into()),
-            cluster,
-        };
+        let stage = Self { postgres, minio: Minio::start_on(Cluster::NODE_IP.into()), cluster };
 
         for name in [OPERATOR_NAMESPACE, NAMESPACE] {
             let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
             stage.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
         }
-        stage.kubectl(&format!(
-            "config set-context --current --namespace={NAMESPACE}"
-        ));
+        stage.kubectl(&format!("config set-context --current --namespace={NAMESPACE}"));
         stage.helm("install", values);
         stage.secret("db", json!({"uri": stage.database_url()}));
         stage.secret("s3", json!({"AWS_ACCESS_KEY_ID": Minio::ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Minio::SECRET_KEY}));
@@ -83,14 +69,7 @@ impl Stage {
     /// Has a labelled pod admitted, without making it.
     pub fn try_admission(&self) -> anyhow::Result<String> {
         let pod = pod("trial", "none", "true").to_string();
-        let args = [
-            "run",
-            "trial",
-            "--image=none",
-            "--dry-run=server",
-            "--overrides",
-            &pod,
-        ];
+        let args = ["run", "trial", "--image=none", "--dry-run=server", "--overrides", &pod];
         self.cluster.try_kubectl(&args)
     }
 
@@ -130,11 +109,7 @@ impl Stage {
     /// An entry of the Secret that a dataset's sidecars get.
     pub fn reader_secret(&self, dataset: &str, entry: &str) -> String {
         let template = format!("--output=go-template={{{{index .data {entry:?} | base64decode}}}}");
-        self.cluster.kubectl(&[
-            "get",
-            &format!("secret/tablecast-reader-{dataset}"),
-            &template,
-        ])
+        self.cluster.kubectl(&["get", &format!("secret/tablecast-reader-{dataset}"), &template])
     }
 
     /// A dataset of the table `products`, with `patch` merged into its spec.
@@ -170,9 +145,8 @@ impl Stage {
     /// Waits until the `Ready` condition has this reason, and returns its message.
     #[track_caller]
     pub fn await_reason(&self, dataset: &str, reason: &str) -> String {
-        let status = self.await_status(dataset, reason, |status| {
-            status["conditions"][0]["reason"] == reason
-        });
+        let status = self
+            .await_status(dataset, reason, |status| status["conditions"][0]["reason"] == reason);
         assert_eq!(status["conditions"][0]["type"], "Ready");
         status["conditions"][0]["message"].as_str().unwrap().into()
     }
@@ -208,9 +182,7 @@ impl Drop for Stage {
             &format!("{logs} --selector=!none"),
             &format!("{logs} --selector=!none --namespace={OPERATOR_NAMESPACE}"),
         ] {
-            let output = self
-                .cluster
-                .try_kubectl(&line.split(' ').collect::<Vec<_>>());
+            let output = self.cluster.try_kubectl(&line.split(' ').collect::<Vec<_>>());
             eprintln!(
                 "---- kubectl {line} ----\n{}",
                 output.unwrap_or_else(|error| error.to_string())

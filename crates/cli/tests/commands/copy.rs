@@ -17,10 +17,7 @@ pub struct Copy(TempDir);
 
 /// The table `stock`, whose key is its first column.
 pub fn table(columns: &[(&str, ColumnType)]) -> TableSchema {
-    let column = |&(name, ty): &(&str, _)| ColumnSchema {
-        name: name.to_owned(),
-        ty,
-    };
+    let column = |&(name, ty): &(&str, _)| ColumnSchema { name: name.to_owned(), ty };
     TableSchema {
         name: "stock".parse().unwrap(),
         columns: columns.iter().map(column).collect(),
@@ -41,9 +38,7 @@ impl Copy {
     pub fn of(table: TableSchema, rows: &[Vec<Option<impl AsRef<str>>>]) -> Self {
         let directory = TempDir::new().unwrap();
         let mut volume = Volume::open(&directory, Options::default()).unwrap();
-        let schema = Schema {
-            tables: vec![table],
-        };
+        let schema = Schema { tables: vec![table] };
         let load = volume.begin_load(&schema).unwrap();
         volume.replace(load, &[Digest::default()]).unwrap();
         for texts in rows {
@@ -68,20 +63,14 @@ impl Copy {
         let (int, text) = (Kind::Int4.into(), Kind::Text.into());
         let mut table = table(&[("shop", int), ("item", text), ("shelf", text)]);
         table.key = vec![0, 1];
-        table.indexes.push(IndexSchema {
-            name: "by_shelf".to_owned(),
-            columns: vec![2],
-        });
+        table.indexes.push(IndexSchema { name: "by_shelf".to_owned(), columns: vec![2] });
         let rows = [
             ("1", "pot", Some("a")),
             ("-5", "", None),
             ("1", "pan", Some("b")),
             ("-5", "--json", Some("a")),
         ];
-        Self::of(
-            table,
-            &rows.map(|(shop, item, shelf)| vec![Some(shop), Some(item), shelf]),
-        )
+        Self::of(table, &rows.map(|(shop, item, shelf)| vec![Some(shop), Some(item), shelf]))
     }
 
     pub fn directory(&self) -> &Path {
@@ -105,13 +94,7 @@ impl Copy {
     pub fn fails(&self, code: i32, message: &str, name: &str, arguments: &[&str]) {
         let output = self.command(name, arguments).output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            stderr.contains(message) && stderr.lines().count() == 1,
-            "{stderr}"
-        );
-        assert_eq!(
-            (output.status.code(), output.stdout),
-            (Some(code), Vec::new())
-        );
+        assert!(stderr.contains(message) && stderr.lines().count() == 1, "{stderr}");
+        assert_eq!((output.status.code(), output.stdout), (Some(code), Vec::new()));
     }
 }

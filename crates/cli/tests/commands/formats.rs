@@ -13,9 +13,7 @@ const AWKWARD_TEXTS: &str = r#"
 fn assert_same_csv(postgres: &Postgres, create: &str) {
     postgres.psql(&format!("DROP TABLE IF EXISTS stock; {create}"));
     let json = |query: &str| {
-        postgres.psql(&format!(
-            "SET TimeZone = UTC; SELECT json_agg(v) FROM ({query}) AS q(v)"
-        ))
+        postgres.psql(&format!("SET TimeZone = UTC; SELECT json_agg(v) FROM ({query}) AS q(v)"))
     };
     let columns = json(
         "SELECT json_build_array(attname, quote_ident(attname), atttypid::int8, atttypmod) \
@@ -25,27 +23,15 @@ fn assert_same_csv(postgres: &Postgres, create: &str) {
     let texts = columns
         .iter()
         .map(|(_, name, ..)| format!("CASE WHEN {name} IS NOT NULL THEN concat({name}) END"));
-    let rows = json(&format!(
-        "SELECT ARRAY[{}] FROM stock",
-        Vec::from_iter(texts).join(",")
-    ));
+    let rows = json(&format!("SELECT ARRAY[{}] FROM stock", Vec::from_iter(texts).join(",")));
     let rows: Vec<Vec<Option<String>>> = serde_json::from_str(&rows).unwrap();
-    let types = columns
-        .iter()
-        .map(|(name, _, oid, typmod)| (&**name, ColumnType::of(*oid, *typmod)));
+    let types =
+        columns.iter().map(|(name, _, oid, typmod)| (&**name, ColumnType::of(*oid, *typmod)));
     let copy = Copy::of(copy::table(&Vec::from_iter(types)), &rows);
 
     let sql = "COPY (SELECT * FROM stock ORDER BY 1) TO STDOUT (FORMAT csv, HEADER)";
-    let expected = output_of(
-        postgres
-            .command("psql")
-            .env("PGTZ", "UTC")
-            .args(["-Xc", sql]),
-    );
-    assert_eq!(
-        copy.succeeds("scan", &["stock", "--format", "csv"]),
-        expected.unwrap()
-    );
+    let expected = output_of(postgres.command("psql").env("PGTZ", "UTC").args(["-Xc", sql]));
+    assert_eq!(copy.succeeds("scan", &["stock", "--format", "csv"]), expected.unwrap());
 }
 
 #[test]
@@ -75,34 +61,15 @@ fn json_keeps_every_digit_and_is_valid_on_one_line() {
     let (one, many) = (ColumnType::scalar, ColumnType::array_of);
     let digits = "123456789012345678901234567890.10";
     let cases = [
-        (
-            one(Kind::Int8),
-            "-9223372036854775808",
-            "-9223372036854775808",
-        ),
+        (one(Kind::Int8), "-9223372036854775808", "-9223372036854775808"),
         (one(Kind::Bool), "f", "false"),
         (one(Kind::Float4), "0.1", "0.1"),
-        (
-            many(Kind::Float8),
-            "{1e+100,-0,NaN}",
-            r#"[1e+100,-0,"NaN"]"#,
-        ),
-        (
-            one(Kind::Decimal {
-                precision: 5,
-                scale: 2,
-            }),
-            "19.90",
-            r#""19.90""#,
-        ),
+        (many(Kind::Float8), "{1e+100,-0,NaN}", r#"[1e+100,-0,"NaN"]"#),
+        (one(Kind::Decimal { precision: 5, scale: 2 }), "19.90", r#""19.90""#),
         (one(Kind::Numeric), digits, &format!("\"{digits}\"")),
         (one(Kind::Text), "a\"\\\n\u{1}é", r#""a\"\\\n\u0001é""#),
         (many(Kind::Bytea), r#"{"\\x00ff"}"#, r#"["\\x00ff"]"#),
-        (
-            one(Kind::TimestampTz),
-            "2024-02-29 01:02:03.5+00",
-            r#""2024-02-29 01:02:03.5+00""#,
-        ),
+        (one(Kind::TimestampTz), "2024-02-29 01:02:03.5+00", r#""2024-02-29 01:02:03.5+00""#),
         (one(Kind::Date), "infinity", r#""infinity""#),
         (one(Kind::Json), "{\"a\":\n1.10}", r#"{"a": 1.10}"#),
         (many(Kind::Text), "{}", "[]"),

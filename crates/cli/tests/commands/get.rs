@@ -11,10 +11,7 @@ fn keys_may_be_negative_empty_or_look_like_options() {
     let copy = Copy::stock();
     for (item, shelf) in [("", "null"), ("--json", "\"a\"")] {
         let row = copy.succeeds("get", &["public.stock", "-5", item]);
-        assert_eq!(
-            row,
-            format!("{{\"shop\":-5,\"item\":\"{item}\",\"shelf\":{shelf}}}\n")
-        );
+        assert_eq!(row, format!("{{\"shop\":-5,\"item\":\"{item}\",\"shelf\":{shelf}}}\n"));
     }
 }
 

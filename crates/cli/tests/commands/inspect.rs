@@ -5,10 +5,7 @@ use crate::copy::{AGE, Copy};
 #[test]
 fn the_summary_has_the_version_the_age_and_each_table() {
     let copy = Copy::stock();
-    let view = tablecast::Dataset::open(copy.directory())
-        .unwrap()
-        .view()
-        .unwrap();
+    let view = tablecast::Dataset::open(copy.directory()).unwrap().view().unwrap();
     let summary: Value = serde_json::from_str(&copy.succeeds("inspect", &["--json"])).unwrap();
     assert_eq!(summary["version"], view.version().to_string());
     assert!(summary["ageSeconds"].as_f64().unwrap() >= AGE.as_secs_f64());

@@ -8,9 +8,7 @@ use crate::copy::{self, Copy};
 fn csv(arguments: &[&str]) -> String {
     let arguments = [&["stock", "--format", "csv"], arguments].concat();
     let text = Copy::stock().succeeds("scan", &arguments);
-    text.strip_prefix("shop,item,shelf\n")
-        .unwrap()
-        .replace('\n', " ")
+    text.strip_prefix("shop,item,shelf\n").unwrap().replace('\n', " ")
 }
 
 /// More rows than a pipe holds.
@@ -37,18 +35,8 @@ fn an_index_gives_its_own_order_with_nulls_last() {
 #[test]
 fn a_wrong_index_or_prefix_exits_with_2_before_the_header() {
     let copy = Copy::stock();
-    copy.fails(
-        2,
-        "by_shelf",
-        "scan",
-        &["stock", "--format=csv", "--index=shelf"],
-    );
-    copy.fails(
-        2,
-        "shop int4",
-        "scan",
-        &["stock", "--format=csv", "--prefix=x"],
-    );
+    copy.fails(2, "by_shelf", "scan", &["stock", "--format=csv", "--index=shelf"]);
+    copy.fails(2, "shop int4", "scan", &["stock", "--format=csv", "--prefix=x"]);
 }
 
 #[test]
@@ -61,11 +49,7 @@ fn a_long_scan_prints_every_row_once() {
 fn a_reader_that_leaves_early_ends_the_scan_quietly() {
     let copy = long_copy();
     let mut scan = copy.command("scan", &["stock"]);
-    let mut scan = scan
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut scan = scan.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     scan.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
     let output = scan.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
@@ -74,13 +58,7 @@ fn a_reader_that_leaves_early_ends_the_scan_quietly() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error() {
-    let full = std::fs::File::options()
-        .write(true)
-        .open("/dev/full")
-        .unwrap();
-    let output = Copy::stock()
-        .command("scan", &["stock"])
-        .stdout(full)
-        .output();
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = Copy::stock().command("scan", &["stock"]).stdout(full).output();
     assert_eq!(output.unwrap().status.code(), Some(2));
 }

@@ -29,10 +29,7 @@ fn balances(view: &View) -> [i64; 3] {
     .map(|(table, column)| {
         let table = view.table(table).unwrap();
         let balance = table.column::<i32>(column).unwrap();
-        table
-            .scan()
-            .map(|row| i64::from(row.unwrap().get(&balance).unwrap()))
-            .sum()
+        table.scan().map(|row| i64::from(row.unwrap().get(&balance).unwrap())).sum()
     })
 }
 
@@ -43,9 +40,7 @@ fn every_view_balances_across_compactions_snapshots_and_kills(mode: Mode) {
     let rig = Rig::new("", &spec).with_minio(&spec);
     output_of(rig.pg.command("pgbench").args(["--initialize", "--quiet"])).unwrap();
     let accounts = setting("TABLECAST_TEST_ROWS", 5000);
-    rig.sql(&format!(
-        "DELETE FROM pgbench_accounts WHERE aid > {accounts}"
-    ));
+    rig.sql(&format!("DELETE FROM pgbench_accounts WHERE aid > {accounts}"));
     rig.sql(&TABLES.map(|table| mode.preparation(table)).concat());
     fs::write(rig.path("transfer.sql"), TRANSFER).unwrap();
     let mut pgbench = rig.pg.command("pgbench");
@@ -62,9 +57,7 @@ fn every_view_balances_across_compactions_snapshots_and_kills(mode: Mode) {
     let readers = ["copy", "second"].map(|directory| Sampler::start(rig.open(directory), balances));
     let epoch = rig.epoch();
     let bases = || {
-        let names = fs::read_dir(rig.path("second"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
+        let names = fs::read_dir(rig.path("second")).unwrap().map(|entry| entry.unwrap().path());
         names
             .filter(|path| path.extension().is_some_and(|ending| ending == "base"))
             .collect::<BTreeSet<_>>()
@@ -80,49 +73,28 @@ fn every_view_balances_across_compactions_snapshots_and_kills(mode: Mode) {
         } else {
             sidecar.stop(Signal::KILL);
             sidecar = rig.sidecar("copy");
-            rig.succeed(if round % 4 == 1 {
-                &["snapshot"]
-            } else {
-                &["snapshot", "--full"]
-            });
+            rig.succeed(if round % 4 == 1 { &["snapshot"] } else { &["snapshot", "--full"] });
         }
     }
     wait_until("a compaction", DEADLINE, || bases() != first_bases);
     let _late = rig.sidecar("late");
     rig.open("late");
     load.stop(Signal::KILL);
-    rig.await_sql(
-        "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'",
-        "0",
-    );
+    rig.await_sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'", "0");
 
     let last = rig.sync();
     for (version, [accounts, tellers, branches]) in readers.into_iter().flat_map(Sampler::finish) {
-        assert_eq!(
-            (accounts, tellers),
-            (branches, branches),
-            "{version} does not balance"
-        );
+        assert_eq!((accounts, tellers), (branches, branches), "{version} does not balance");
     }
-    for (table, key) in [
-        ("pgbench_accounts", "aid"),
-        ("pgbench_tellers", "tid"),
-        ("pgbench_branches", "bid"),
-    ] {
+    for (table, key) in
+        [("pgbench_accounts", "aid"), ("pgbench_tellers", "tid"), ("pgbench_branches", "bid")]
+    {
         rig.assert_scan_equals_copy(table, key);
     }
-    let late = rig
-        .open("late")
-        .wait_for_version(last.version(), DEADLINE)
-        .unwrap();
+    let late = rig.open("late").wait_for_version(last.version(), DEADLINE).unwrap();
     assert_eq!(late.digests().unwrap(), last.digests().unwrap());
-    assert_eq!(
-        last.version().epoch,
-        epoch,
-        "a kill must not cost a rebuild"
-    );
-    let status = rig.await_status("three current pods", |status| {
-        (status.pods.current == 3).then_some(status)
-    });
+    assert_eq!(last.version().epoch, epoch, "a kill must not cost a rebuild");
+    let status = rig
+        .await_status("three current pods", |status| (status.pods.current == 3).then_some(status));
     assert_eq!((status.drifts, status.pods.repairs), (0, 0));
 }

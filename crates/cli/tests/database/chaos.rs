@@ -95,14 +95,9 @@ impl Writer {
 
     fn note_state(&mut self) {
         self.main.batch_execute("SET lock_timeout = 0").unwrap();
-        self.states.insert(state_hash(
-            TABLES
-                .iter()
-                .map(|(_, query)| query_rows(&mut self.main, query)),
-        ));
-        self.main
-            .batch_execute("SET lock_timeout = '20ms'")
-            .unwrap();
+        self.states
+            .insert(state_hash(TABLES.iter().map(|(_, query)| query_rows(&mut self.main, query))));
+        self.main.batch_execute("SET lock_timeout = '20ms'").unwrap();
     }
 
     /// One transaction. It may well fail, on a duplicate key or a lock, but never through Tablecast.
@@ -137,19 +132,12 @@ fn every_view_is_a_state_that_the_database_had() {
     let mut sidecars = [("copy", first), ("second", rig.sidecar("second"))];
     let samplers = ["copy", "second"].map(|directory| {
         Sampler::start(rig.open(directory), |view| {
-            state_hash(
-                TABLES
-                    .iter()
-                    .map(|(name, _)| copy_rows(view, name).unwrap()),
-            )
+            state_hash(TABLES.iter().map(|(name, _)| copy_rows(view, name).unwrap()))
         })
     });
     let mut writer = Writer::connect(&rig, HashSet::new());
-    let (port, mut full, mut incremental) = (
-        rig.relay_port,
-        rig.command(&["snapshot", "--full"]),
-        rig.command(&["snapshot"]),
-    );
+    let (port, mut full, mut incremental) =
+        (rig.relay_port, rig.command(&["snapshot", "--full"]), rig.command(&["snapshot"]));
     let done = AtomicBool::new(false);
 
     thread::scope(|scope| {
@@ -158,11 +146,7 @@ fn every_view_is_a_state_that_the_database_had() {
         scope.spawn(|| {
             for turn in (0u64..).take_while(|_| !done.load(Ordering::Relaxed)) {
                 let awaited = status_on(port).and_then(|status| status.rebuild).is_some();
-                let command = if awaited || turn % 40 == 0 {
-                    &mut full
-                } else {
-                    &mut incremental
-                };
+                let command = if awaited || turn % 40 == 0 { &mut full } else { &mut incremental };
                 if awaited || turn % 20 == 0 {
                     let mut job = Process::spawn("snapshot", command);
                     while job.is_running() && !done.load(Ordering::Relaxed) {
@@ -207,9 +191,8 @@ fn every_view_is_a_state_that_the_database_had() {
             if step % 25 == 0 {
                 let _ = writer.slow.batch_execute("COMMIT");
                 writer.note_state();
-                for (directory, (table, query)) in ["copy", "second"]
-                    .into_iter()
-                    .flat_map(|d| TABLES.map(|t| (d, t)))
+                for (directory, (table, query)) in
+                    ["copy", "second"].into_iter().flat_map(|d| TABLES.map(|t| (d, t)))
                 {
                     rig.await_equal_to(directory, table, query);
                 }
@@ -217,9 +200,7 @@ fn every_view_is_a_state_that_the_database_had() {
         }
         let _ = writer.slow.batch_execute("COMMIT");
         writer.note_state();
-        TABLES
-            .iter()
-            .for_each(|(table, query)| rig.await_equal_to("copy", table, query));
+        TABLES.iter().for_each(|(table, query)| rig.await_equal_to("copy", table, query));
         rig.assert_scan_equals_copy("plain", "id");
         rig.assert_scan_equals_copy("parted", "id");
     });

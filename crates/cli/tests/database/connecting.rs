@@ -12,23 +12,16 @@ const SPEC: &str = "tables: [{name: t}]";
 fn authority() -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params
-        .distinguished_name
-        .push(DnType::CommonName, "an authority");
+    params.distinguished_name.push(DnType::CommonName, "an authority");
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
 /// A certificate and its key.
 fn issue(issuer: &CertifiedIssuer<'_, KeyPair>, name: &str) -> (String, String) {
-    let (mut params, key) = (
-        CertificateParams::new([name.to_owned()]).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let (mut params, key) =
+        (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
     params.distinguished_name.push(DnType::CommonName, name);
-    (
-        params.signed_by(&key, issuer).unwrap().pem(),
-        key.serialize_pem(),
-    )
+    (params.signed_by(&key, issuer).unwrap().pem(), key.serialize_pem())
 }
 
 #[test]
@@ -40,33 +33,19 @@ fn a_connection_string_works_exactly_where_it_works_for_libpq() {
                  CREATE ROLE certified SUPERUSER LOGIN; CREATE ROLE encrypted SUPERUSER LOGIN;
                  CREATE ROLE unencrypted SUPERUSER LOGIN;
                  SET password_encryption = md5; CREATE ROLE md5 SUPERUSER LOGIN PASSWORD 'p';";
-    let mut rig = Rig::on(
-        Postgres::builder().hba(hba).start(),
-        &format!("{T} {roles}"),
-        SPEC,
-    );
+    let mut rig = Rig::on(Postgres::builder().hba(hba).start(), &format!("{T} {roles}"), SPEC);
     let ca = authority();
     let ((server, server_key), (client, client_key)) =
         (issue(&ca, "localhost"), issue(&ca, "certified"));
-    for (name, pem) in [
-        ("server.crt", server),
-        ("server.key", server_key),
-        ("ca.crt", ca.pem()),
-    ] {
+    for (name, pem) in [("server.crt", server), ("server.key", server_key), ("ca.crt", ca.pem())] {
         rig.pg.write_file(name, pem);
     }
-    for (name, pem) in [
-        ("ca", ca.pem()),
-        ("other-ca", authority().pem()),
-        ("crt", client),
-        ("key", client_key),
-    ] {
+    for (name, pem) in
+        [("ca", ca.pem()), ("other-ca", authority().pem()), ("crt", client), ("key", client_key)]
+    {
         fs::write(rig.path(name), pem).unwrap();
-        fs::set_permissions(
-            rig.path(name),
-            std::os::unix::fs::PermissionsExt::from_mode(0o600),
-        )
-        .unwrap();
+        fs::set_permissions(rig.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o600))
+            .unwrap();
     }
     rig.sql("ALTER SYSTEM SET ssl = on; ALTER SYSTEM SET ssl_ca_file = 'ca.crt'");
     rig.pg.stop(Shutdown::Fast);
@@ -88,10 +67,7 @@ fn a_connection_string_works_exactly_where_it_works_for_libpq() {
         (url("scram", ""), false),
         (url("md5:p", ""), true),
         (
-            url(
-                "plain:p",
-                "application_name=mine&connect_timeout=5&options=-c%20work_mem%3D5MB",
-            ),
+            url("plain:p", "application_name=mine&connect_timeout=5&options=-c%20work_mem%3D5MB"),
             true,
         ),
         (url("encrypted", "sslmode=allow"), true),
@@ -99,29 +75,17 @@ fn a_connection_string_works_exactly_where_it_works_for_libpq() {
         (url("unencrypted", "sslmode=prefer"), true),
         (url("unencrypted", "sslmode=require"), false),
         (url("postgres", "sslmode=verify-ca&sslrootcert=ca"), true),
-        (
-            url("postgres", "sslmode=verify-ca&sslrootcert=other-ca"),
-            false,
-        ),
-        (
-            url("postgres", "sslmode=require&sslrootcert=other-ca"),
-            false,
-        ),
+        (url("postgres", "sslmode=verify-ca&sslrootcert=other-ca"), false),
+        (url("postgres", "sslmode=require&sslrootcert=other-ca"), false),
         (url("postgres", "sslmode=verify-full&sslrootcert=ca"), false),
         (url("postgres", "sslmode=verify-full"), false),
         (url("postgres", "sslmode=sometimes"), false),
         (url("postgres", "colour=blue"), false),
         (
-            format!(
-                "postgresql://postgres@127.0.0.1:{},127.0.0.1:{port}/postgres",
-                free_port()
-            ),
+            format!("postgresql://postgres@127.0.0.1:{},127.0.0.1:{port}/postgres", free_port()),
             true,
         ),
-        (
-            pairs(r"user=scram password='p@ss /:%\'ю' sslmode=verify-full sslrootcert=ca"),
-            true,
-        ),
+        (pairs(r"user=scram password='p@ss /:%\'ю' sslmode=verify-full sslrootcert=ca"), true),
         (pairs("user=certified sslcert=crt sslkey=key"), true),
         (pairs("user=certified sslmode=require"), false),
     ];
@@ -133,27 +97,16 @@ fn a_connection_string_works_exactly_where_it_works_for_libpq() {
             &text,
         ]);
         assert_eq!(finish(&mut psql).0 == 0, works, "libpq with {text}");
-        let (code, report) = finish(
-            rig.command(&["check"])
-                .env("TABLECAST_DATABASE_URL", format!("{text}\n")),
-        );
+        let (code, report) =
+            finish(rig.command(&["check"]).env("TABLECAST_DATABASE_URL", format!("{text}\n")));
         assert_eq!(code == 0, works, "{text}: {report}");
     }
 
     // As the operator passes them: a Secret's files, and nothing of TLS in the string.
-    fs::write(
-        rig.path("url"),
-        pairs("user=certified sslmode=verify-full\n"),
-    )
-    .unwrap();
+    fs::write(rig.path("url"), pairs("user=certified sslmode=verify-full\n")).unwrap();
     let mut run = rig.command(&["run", "--dir", "copy"]);
     run.env_remove("TABLECAST_DATABASE_URL");
-    for (variable, file) in [
-        ("URL", "url"),
-        ("CA", "ca"),
-        ("CERT", "crt"),
-        ("KEY", "key"),
-    ] {
+    for (variable, file) in [("URL", "url"), ("CA", "ca"), ("CERT", "crt"), ("KEY", "key")] {
         run.env(format!("TABLECAST_DATABASE_{variable}_FILE"), file);
     }
     let _run = tablecast_testbed::Process::spawn("run", &mut run);
@@ -177,19 +130,14 @@ fn a_role_with_only_replication_and_select_works_with_a_supplied_publication() {
     run.stop(tablecast_testbed::Signal::TERM);
     rig.succeed(&["remove"]);
     assert_eq!(
-        (
-            rig.footprint(),
-            rig.sql("SELECT pubname FROM pg_publication")
-        ),
+        (rig.footprint(), rig.sql("SELECT pubname FROM pg_publication")),
         ("0|0".into(), "theirs".into())
     );
 }
 
 #[test]
 fn a_wrong_url_password_table_or_bucket_gives_one_clear_message() {
-    let server = Postgres::builder()
-        .hba("host all app 127.0.0.1/32 scram-sha-256")
-        .start();
+    let server = Postgres::builder().hba("host all app 127.0.0.1/32 scram-sha-256").start();
     let sql = format!("{T} CREATE ROLE app SUPERUSER LOGIN PASSWORD 'right'");
     let mut rig = Rig::on(server, &sql, SPEC).with_minio(SPEC);
     let (good, port) = (rig.url.clone(), rig.pg.port().to_string());
@@ -213,39 +161,23 @@ fn a_wrong_url_password_table_or_bucket_gives_one_clear_message() {
             "AuthenticationFailed",
             "password authentication failed",
         ),
-        (
-            format!("{good}x"),
-            None,
-            "DatabaseUnreachable",
-            "database \"postgresx\" does not exist",
-        ),
+        (format!("{good}x"), None, "DatabaseUnreachable", "database \"postgresx\" does not exist"),
         (
             good.clone(),
             Some(("name: t}", "name: typo}")),
             "TableNotFound",
             "has no table public.typo",
         ),
-        (
-            good.clone(),
-            Some((&*bucket, "s3://typo")),
-            "BucketNotFound",
-            "s3://typo/test",
-        ),
+        (good.clone(), Some((&*bucket, "s3://typo")), "BucketNotFound", "s3://typo/test"),
     ] {
         rig.url = url;
         rig.set_spec(SPEC);
         edit.inspect(|(from, to)| rig.edit_file(from, to));
         let _relay = rig.relay();
         let message = rig.await_problem(reason);
-        assert!(
-            message.contains(words) && !message.contains("hunter2"),
-            "{message}"
-        );
+        assert!(message.contains(words) && !message.contains("hunter2"), "{message}");
         drop(_relay);
-        assert_eq!(
-            rig.finish(&["run", "--dir", "copy"]),
-            (2, format!("tablecast: {message}\n"))
-        );
+        assert_eq!(rig.finish(&["run", "--dir", "copy"]), (2, format!("tablecast: {message}\n")));
         assert_eq!(rig.footprint(), "0|0");
     }
 }

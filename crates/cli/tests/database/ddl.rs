@@ -143,17 +143,10 @@ fn our_publication_is_mended_and_a_supplied_one_is_left_to_its_owner() {
     );
 
     let sql = format!("{T} CREATE PUBLICATION theirs FOR TABLE t");
-    let theirs = Rig::new(
-        &sql,
-        "source: {publicationName: theirs}\ntables: [{name: t}]",
-    );
+    let theirs = Rig::new(&sql, "source: {publicationName: theirs}\ntables: [{name: t}]");
     let _roles = theirs.start_roles();
     theirs.sql("ALTER PUBLICATION theirs DROP TABLE t; UPDATE t SET n = 0");
-    assert!(
-        theirs
-            .await_refusal("UnusablePublication")
-            .contains("ADD TABLE")
-    );
+    assert!(theirs.await_refusal("UnusablePublication").contains("ADD TABLE"));
     assert_eq!(theirs.sql("SELECT count(*) FROM pg_publication_rel"), "0");
     theirs.sql("ALTER PUBLICATION theirs ADD TABLE t");
     theirs.take_awaited_snapshot();
@@ -162,10 +155,9 @@ fn our_publication_is_mended_and_a_supplied_one_is_left_to_its_owner() {
 
 #[test]
 fn a_dropped_table_or_column_leaves_pods_their_last_state_and_says_why() {
-    for (sql, reason) in [
-        ("DROP TABLE t", "TableNotFound"),
-        ("ALTER TABLE t DROP n", "ColumnNotFound"),
-    ] {
+    for (sql, reason) in
+        [("DROP TABLE t", "TableNotFound"), ("ALTER TABLE t DROP n", "ColumnNotFound")]
+    {
         let rig = Rig::new(
             T,
             "tables: [{name: t, columns: [id, n]}]\nlocalCopy: {startup: {relayTimeout: 200ms}}",
@@ -174,19 +166,11 @@ fn a_dropped_table_or_column_leaves_pods_their_last_state_and_says_why() {
         let last = query_rows(&mut rig.client(), "SELECT id, n FROM t");
         rig.sql(sql);
         rig.await_refusal(reason);
-        assert_eq!(
-            rig.footprint(),
-            "0|0",
-            "a slot that nobody reads would only keep WAL"
-        );
+        assert_eq!(rig.footprint(), "0|0", "a slot that nobody reads would only keep WAL");
         let copy = rig.open("copy");
-        wait_until("the age to grow", DEADLINE, || {
-            copy.age() > Duration::from_secs(2)
-        });
+        wait_until("the age to grow", DEADLINE, || copy.age() > Duration::from_secs(2));
         let _new_pod = rig.sidecar("new");
-        ["copy", "new"]
-            .iter()
-            .for_each(|directory| rig.await_rows(directory, "t", &last));
+        ["copy", "new"].iter().for_each(|directory| rig.await_rows(directory, "t", &last));
     }
 }
 
@@ -220,10 +204,7 @@ fn a_changed_function_in_where_reaches_the_copy() {
 fn what_a_publication_of_all_tables_lets_slip_reaches_the_copy() {
     let sql =
         format!("{T} CREATE PUBLICATION theirs FOR ALL TABLES WITH (publish_via_partition_root)");
-    let rig = Rig::new(
-        &sql,
-        "source: {publicationName: theirs}\ntables: [{name: t}]",
-    );
+    let rig = Rig::new(&sql, "source: {publicationName: theirs}\ntables: [{name: t}]");
     let _run = rig.run();
     assert_follows(
         &rig,
@@ -239,24 +220,16 @@ fn what_a_publication_of_all_tables_lets_slip_reaches_the_copy() {
 #[test]
 fn the_checks_go_on_while_the_relay_captures() {
     let sql = "CREATE ROLE app LOGIN REPLICATION; GRANT SELECT ON t TO app; CREATE PUBLICATION theirs FOR TABLE t";
-    let mut rig = Rig::new(
-        &format!("{T} {sql}"),
-        "source: {publicationName: theirs}\ntables: [{name: t}]",
-    );
+    let mut rig =
+        Rig::new(&format!("{T} {sql}"), "source: {publicationName: theirs}\ntables: [{name: t}]");
     rig.url = rig.url.replace("postgres@", "app@");
     let _roles = rig.start_roles();
     rig.sql("REVOKE SELECT ON t FROM app; UPDATE t SET n = 0");
-    assert!(
-        rig.await_problem("MissingPrivilege")
-            .contains("GRANT SELECT")
-    );
+    assert!(rig.await_problem("MissingPrivilege").contains("GRANT SELECT"));
     rig.await_equal("t");
     rig.sql("GRANT SELECT ON t TO app; SELECT pg_create_logical_replication_slot('tablecast_gone', 'pgoutput')");
     let warnings = rig.await_status("the advice", |status| {
         (status.problem.is_none() && status.warnings.len() == 2).then_some(status.warnings)
     });
-    assert_eq!(
-        [&warnings[0].reason, &warnings[1].reason],
-        ["IdleSlot", "UnlimitedWal"]
-    );
+    assert_eq!([&warnings[0].reason, &warnings[1].reason], ["IdleSlot", "UnlimitedWal"]);
 }

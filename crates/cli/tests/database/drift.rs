@@ -13,16 +13,10 @@ const HIDDEN_DELETE: &str =
 
 fn files(directory: PathBuf, ending: &str) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for path in fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
+    for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             found.extend(files(path, ending));
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension == ending)
-        {
+        } else if path.extension().is_some_and(|extension| extension == ending) {
             found.push(path);
         }
     }
@@ -32,21 +26,9 @@ fn files(directory: PathBuf, ending: &str) -> Vec<PathBuf> {
 
 fn alter_row_in_files(rig: &Rig) {
     let base = &files(rig.path("copy"), "base")[0];
-    let at = fs::read(base)
-        .unwrap()
-        .windows(6)
-        .position(|bytes| bytes == b"row 13")
-        .unwrap();
-    fs::File::options()
-        .write(true)
-        .open(base)
-        .unwrap()
-        .write_all_at(b"R", at as u64)
-        .unwrap();
-    assert_ne!(
-        copy_rows(&rig.sync(), "t"),
-        Some(query_rows(&mut rig.client(), "TABLE t"))
-    );
+    let at = fs::read(base).unwrap().windows(6).position(|bytes| bytes == b"row 13").unwrap();
+    fs::File::options().write(true).open(base).unwrap().write_all_at(b"R", at as u64).unwrap();
+    assert_ne!(copy_rows(&rig.sync(), "t"), Some(query_rows(&mut rig.client(), "TABLE t")));
 }
 
 #[test]
@@ -59,16 +41,10 @@ fn a_row_altered_in_a_pods_files_is_repaired_after_the_next_full_snapshot() {
         alter_row_in_files(&rig);
         rig.sql(later);
         rig.succeed(&["snapshot", "--full"]);
-        rig.await_status("a repair", |status| {
-            (status.pods.repairs == 1).then_some(())
-        });
+        rig.await_status("a repair", |status| (status.pods.repairs == 1).then_some(()));
         wait_until("a sound copy", DEADLINE, || rig.sync().verify().is_ok());
         rig.await_equal("t");
-        assert_eq!(
-            rig.epoch(),
-            epoch,
-            "one pod's damage costs the database nothing"
-        );
+        assert_eq!(rig.epoch(), epoch, "one pod's damage costs the database nothing");
     }
 }
 
@@ -79,8 +55,7 @@ fn a_change_hidden_from_the_stream_is_found_by_the_next_full_snapshot() {
     rig.sql(HIDDEN_DELETE);
     assert_eq!(rig.sync().table("t").unwrap().row_count().unwrap(), 20);
     assert!(
-        rig.succeed(&["snapshot", "--full"])
-            .contains("the replicated rows of public.t differ")
+        rig.succeed(&["snapshot", "--full"]).contains("the replicated rows of public.t differ")
     );
     assert_eq!(rig.take_awaited_snapshot().reason, "Drift");
     rig.await_equal("t");
@@ -92,14 +67,10 @@ fn a_change_that_does_not_fit_the_copy_is_never_shown_and_the_next_snapshot_rebu
     let rig = Rig::new(T, SPEC);
     let _roles = rig.start_roles();
     let before = rig.version();
-    rig.sql(&format!(
-        "{HIDDEN_DELETE}; INSERT INTO t VALUES (1, 0, 'again')"
-    ));
+    rig.sql(&format!("{HIDDEN_DELETE}; INSERT INTO t VALUES (1, 0, 'again')"));
     rig.await_status("a stuck pod", |status| {
         let waits = |pod: &tablecast_protocol::PodReport| {
-            pod.problem
-                .as_ref()
-                .is_some_and(|p| p.reason == "WaitingForSnapshot")
+            pod.problem.as_ref().is_some_and(|p| p.reason == "WaitingForSnapshot")
         };
         (status.changed_since_snapshot && status.pods.laggards.iter().any(waits)).then_some(())
     });
@@ -112,10 +83,7 @@ fn a_change_that_does_not_fit_the_copy_is_never_shown_and_the_next_snapshot_rebu
 
 /// The relay looks at the bucket by itself only while a snapshot is due.
 fn nudge_relay(rig: &Rig) {
-    rig.sql(&format!(
-        "SELECT pg_logical_emit_message(true, '{}', '')",
-        rig.slot()
-    ));
+    rig.sql(&format!("SELECT pg_logical_emit_message(true, '{}', '')", rig.slot()));
 }
 
 #[test]
@@ -129,11 +97,9 @@ fn a_damaged_snapshot_is_never_served_and_an_older_one_takes_its_place() {
     };
     let cut = |path: &PathBuf| fs::write(path, &fs::read(path).unwrap()[..50]).unwrap();
     let delete = |path: &PathBuf| fs::remove_file(path).unwrap();
-    for (directory, damage) in [
-        ("flipped", &flip as &dyn Fn(&PathBuf)),
-        ("cut", &cut),
-        ("deleted", &delete),
-    ] {
+    for (directory, damage) in
+        [("flipped", &flip as &dyn Fn(&PathBuf)), ("cut", &cut), ("deleted", &delete)]
+    {
         rig.sql("UPDATE t SET n = n + 1");
         rig.succeed(&["snapshot", "--full"]);
         damage(files(rig.path("bucket"), "parquet").last().unwrap());
@@ -148,15 +114,10 @@ fn a_damaged_segment_is_never_applied_and_a_later_snapshot_gets_past_it() {
     let rig = Rig::new(T, SPEC);
     let (mut relay, _sidecar) = rig.start_roles();
     rig.sql("UPDATE t SET n = 0");
-    rig.await_status("a stored change", |status| {
-        status.changed_since_snapshot.then_some(())
-    });
+    rig.await_status("a stored change", |status| status.changed_since_snapshot.then_some(()));
     relay.stop(Signal::TERM);
     let size = |path: &PathBuf| fs::metadata(path).unwrap().len();
-    let segment = files(rig.path("bucket"), "zst")
-        .into_iter()
-        .max_by_key(size)
-        .unwrap();
+    let segment = files(rig.path("bucket"), "zst").into_iter().max_by_key(size).unwrap();
     fs::File::options()
         .write(true)
         .open(&segment)
@@ -166,14 +127,8 @@ fn a_damaged_segment_is_never_applied_and_a_later_snapshot_gets_past_it() {
 
     let _relay = rig.relay();
     let pod = rig.sidecar("new");
-    wait_until("the pod to notice", DEADLINE, || {
-        pod.log().contains("is damaged")
-    });
-    assert!(
-        tablecast::open(rig.path("new"))
-            .and_then(|copy| copy.view())
-            .is_err()
-    );
+    wait_until("the pod to notice", DEADLINE, || pod.log().contains("is damaged"));
+    assert!(tablecast::open(rig.path("new")).and_then(|copy| copy.view()).is_err());
     rig.succeed(&["snapshot", "--full"]);
     rig.await_equal_to("new", "t", "TABLE t");
 }

@@ -10,15 +10,11 @@ const EXTRA: &str = "CREATE TABLE extra (id int PRIMARY KEY); INSERT INTO extra 
 
 #[test]
 fn changes_flow_while_an_edit_is_rebuilt_and_an_open_transaction_loses_nothing() {
-    let rig = Rig::new(
-        &format!("{T} {EXTRA}"),
-        "tables: [{name: t, columns: [id, n]}]",
-    );
+    let rig = Rig::new(&format!("{T} {EXTRA}"), "tables: [{name: t, columns: [id, n]}]");
     let (mut relay, _sidecar) = rig.start_roles();
     let epoch = rig.epoch();
     let mut open = rig.client();
-    open.batch_execute("BEGIN; INSERT INTO extra VALUES (2)")
-        .unwrap();
+    open.batch_execute("BEGIN; INSERT INTO extra VALUES (2)").unwrap();
 
     rig.set_spec("tables: [{name: extra}, {name: t, indexes: [{name: by_n, columns: [n]}]}]");
     relay.stop(Signal::TERM);
@@ -29,18 +25,11 @@ fn changes_flow_while_an_edit_is_rebuilt_and_an_open_transaction_loses_nothing()
     rig.await_equal_to("copy", "t", "SELECT id, n FROM t");
     assert_eq!(rig.epoch(), epoch);
     wait_until("the new pod to wait", DEADLINE, || {
-        waiting_pod
-            .log()
-            .contains("a snapshot that has the table extra")
+        waiting_pod.log().contains("a snapshot that has the table extra")
     });
-    assert!(
-        tablecast::open(rig.path("new"))
-            .and_then(|copy| copy.view())
-            .is_err()
-    );
+    assert!(tablecast::open(rig.path("new")).and_then(|copy| copy.view()).is_err());
 
-    open.batch_execute("INSERT INTO extra VALUES (3); COMMIT")
-        .unwrap();
+    open.batch_execute("INSERT INTO extra VALUES (3); COMMIT").unwrap();
     assert_eq!(rig.take_awaited_snapshot().reason, "ResourceChanged");
     rig.sql("INSERT INTO extra VALUES (4); UPDATE t SET n = id");
     for directory in ["copy", "new"] {
@@ -52,19 +41,13 @@ fn changes_flow_while_an_edit_is_rebuilt_and_an_open_transaction_loses_nothing()
 
 #[test]
 fn a_table_that_left_the_resource_is_unpublished_once_pods_have_moved() {
-    let rig = Rig::new(
-        &format!("{T} {EXTRA}"),
-        "tables: [{name: t}, {name: extra}]",
-    );
+    let rig = Rig::new(&format!("{T} {EXTRA}"), "tables: [{name: t}, {name: extra}]");
     let mut run = rig.run();
     let epoch = rig.epoch();
     run.stop(Signal::TERM);
     rig.set_spec("tables: [{name: t}]");
     let _run = rig.run();
-    rig.await_sql(
-        "SELECT string_agg(tablename, ',') FROM pg_publication_tables",
-        "t",
-    );
+    rig.await_sql("SELECT string_agg(tablename, ',') FROM pg_publication_tables", "t");
     assert!(fs::exists(rig.path(&format!("bucket/epochs/{epoch}/end.json"))).unwrap());
     rig.sql("UPDATE t SET n = 0");
     rig.await_equal("t");

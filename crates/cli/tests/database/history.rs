@@ -17,15 +17,10 @@ impl Rig {
     pub fn store(&self, sql: &str) -> Version {
         self.sql(sql);
         let version = self.sync().version();
-        self.sql(&format!(
-            "SELECT pg_logical_emit_message(true, '{}', '')",
-            self.slot()
-        ));
+        self.sql(&format!("SELECT pg_logical_emit_message(true, '{}', '')", self.slot()));
         let history = self.history();
         wait_until("a segment", DEADLINE, || {
-            !block_on(history.segments(version.epoch, version.position))
-                .unwrap()
-                .is_empty()
+            !block_on(history.segments(version.epoch, version.position)).unwrap().is_empty()
         });
         version
     }
@@ -80,10 +75,7 @@ fn pull_rebuilds_any_version_with_only_the_bucket_up() {
     rig.await_rows("pulled", "t", rows);
 
     let listed = rig.succeed(&["versions"]);
-    let kinds: Vec<_> = listed
-        .lines()
-        .filter_map(|line| line.split(' ').next_back())
-        .collect();
+    let kinds: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next_back()).collect();
     assert_eq!(kinds, ["SNAPSHOT", "-", "incremental", "full"]);
     assert!(listed.lines().nth(1).unwrap().starts_with(newest.trim()));
     let all = rig.succeed(&["versions", "--all"]);
@@ -120,8 +112,5 @@ fn diff_counts_and_prints_the_rows_that_differ_even_across_epochs() {
     let rebuilt = block_on(rig.history().newest_manifests()).unwrap()[0].version;
     assert_ne!(rebuilt.epoch, old.epoch);
     assert_eq!(diff(old, rebuilt), expected);
-    assert_eq!(
-        diff(new, rebuilt),
-        "public.t: 0 inserted, 0 updated, 0 deleted\n"
-    );
+    assert_eq!(diff(new, rebuilt), "public.t: 0 inserted, 0 updated, 0 deleted\n");
 }

@@ -69,10 +69,7 @@ impl Rig {
 /// For each map, how many shards of `new` are not in `old`.
 fn rewritten(old: &Manifest, new: &Manifest) -> Vec<usize> {
     let is_new = |shard: &&Shard| old.shards().all(|old| old.key != shard.key);
-    (new.maps
-        .iter()
-        .map(|shards| shards.iter().filter(is_new).count()))
-    .collect()
+    (new.maps.iter().map(|shards| shards.iter().filter(is_new).count())).collect()
 }
 
 #[test]
@@ -118,16 +115,9 @@ fn random_changes_across_many_shards_give_the_rows_and_digests_of_a_full_snapsho
     let incremental = rig.snapshot_after("INSERT INTO t VALUES ('', -1000, -1, '')");
     rig.succeed(&["snapshot", "--full"]);
     let full = rig.newest_manifest();
-    assert_eq!(
-        (full.kind, full.digests),
-        (SnapshotKind::Full, incremental.digests)
-    );
+    assert_eq!((full.kind, full.digests), (SnapshotKind::Full, incremental.digests));
 
-    assert!(
-        rig.snapshot_after("TRUNCATE t").maps[1..]
-            .iter()
-            .all(Vec::is_empty)
-    );
+    assert!(rig.snapshot_after("TRUNCATE t").maps[1..].iter().all(Vec::is_empty));
     rig.snapshot_after("INSERT INTO t VALUES ('', 1, 1, '')");
 }
 
@@ -141,8 +131,7 @@ fn only_shards_with_a_change_are_read_or_rewritten() {
     fs::write(&far, vec![0; intact.len()]).unwrap();
     rig.store("UPDATE t SET body = '' WHERE id = 6");
     assert!(
-        rig.await_status("a tail", |status| Some(status.delta_bytes)
-            .filter(|&bytes| bytes > 0))
+        rig.await_status("a tail", |status| Some(status.delta_bytes).filter(|&bytes| bytes > 0))
             < 4096
     );
     assert!(rig.succeed(&["snapshot"]).contains("wrote a snapshot"));
@@ -163,10 +152,7 @@ fn only_shards_with_a_change_are_read_or_rewritten() {
     };
     relabel();
     let relabelled = rig.newest_manifest();
-    assert_eq!(
-        (relabelled.kind, relabelled.maps),
-        (SnapshotKind::Full, third.maps)
-    );
+    assert_eq!((relabelled.kind, relabelled.maps), (SnapshotKind::Full, third.maps));
 
     fs::remove_file(far).unwrap();
     assert!(relabel().contains("DamagedObject"));

@@ -22,12 +22,7 @@ fn prepared(spec: &str) -> Rig {
     for _column in ["version", "gone"] {
         let (code, report) = rig.finish(&["check"]);
         assert_eq!(code, 1, "{report}");
-        rig.sql(
-            report
-                .lines()
-                .find_map(|line| line.strip_prefix("    fix: "))
-                .unwrap(),
-        );
+        rig.sql(report.lines().find_map(|line| line.strip_prefix("    fix: ")).unwrap());
     }
     assert!(!rig.succeed(&["check"]).contains("warning"));
     rig.set_spec(spec);
@@ -70,10 +65,7 @@ fn every_view_is_a_state_that_the_database_had_across_ddl_kills_and_restarts() {
             }
         }
         let samples = sampler.finish();
-        assert!(
-            samples.len() > 15 && samples.values().all(|rows| states.contains(rows)),
-            "{spec}"
-        );
+        assert!(samples.len() > 15 && samples.values().all(|rows| states.contains(rows)), "{spec}");
         assert_eq!(rig.footprint(), "0|0");
     }
 }
@@ -95,9 +87,7 @@ fn a_lower_version_that_commits_later_is_not_missed() {
         let taken: i32 = slow.query_one("SELECT take()", &[]).unwrap().get(0);
         for n in 0..5 {
             if can_be_overtaken {
-                rig.sql(&format!(
-                    "UPDATE t SET n = {n}, version = take() WHERE id = 2"
-                ));
+                rig.sql(&format!("UPDATE t SET n = {n}, version = take() WHERE id = 2"));
             }
             rig.sync();
         }
@@ -127,14 +117,9 @@ fn a_hard_delete_is_repaired_by_a_full_snapshot_with_the_digests_of_a_new_one() 
     let epoch = rig.sync().version().epoch;
     rig.sql("DELETE FROM t WHERE id = 1");
     assert_eq!(rig.sync().table("t").unwrap().row_count().unwrap(), 20);
-    assert!(
-        rig.succeed(&["snapshot", "--full"])
-            .contains("wrote a snapshot")
-    );
+    assert!(rig.succeed(&["snapshot", "--full"]).contains("wrote a snapshot"));
     let _new = rig.sidecar("new");
-    ["copy", "new"]
-        .iter()
-        .for_each(|directory| rig.await_equal_to(directory, "t", LIVE));
+    ["copy", "new"].iter().for_each(|directory| rig.await_equal_to(directory, "t", LIVE));
     let (digests, same_epoch) = (rig.sync().digests().unwrap(), rig.epoch() == epoch);
     rig.succeed(&["rebuild"]);
     rig.take_awaited_snapshot();
@@ -150,12 +135,7 @@ fn a_version_column_that_could_miss_rows_is_refused() {
         "ALTER TABLE t DROP version, ADD version timestamptz NOT NULL DEFAULT now()",
     ] {
         rig.sql(sql);
-        assert!(
-            rig.finish(&["check"])
-                .1
-                .contains("problem  NoVersionColumn"),
-            "{sql}"
-        );
+        assert!(rig.finish(&["check"]).1.contains("problem  NoVersionColumn"), "{sql}");
     }
 }
 
@@ -171,23 +151,13 @@ fn views_are_reloaded_and_pods_get_only_the_difference() {
     let first = rig.sync().version();
     assert_eq!(rig.sync().version(), first, "no difference, no version");
     rig.sql("UPDATE t SET n = 0 WHERE id = 5; DELETE FROM t WHERE id = 6; REFRESH MATERIALIZED VIEW totals");
-    ["doubled", "totals"]
-        .iter()
-        .for_each(|name| rig.await_equal(name));
+    ["doubled", "totals"].iter().for_each(|name| rig.await_equal(name));
     let deltas = fs::read_dir(rig.path(&format!("bucket/epochs/{}/deltas", first.epoch))).unwrap();
-    assert!(
-        deltas
-            .map(|entry| entry.unwrap().metadata().unwrap().len())
-            .sum::<u64>()
-            < 1000
-    );
+    assert!(deltas.map(|entry| entry.unwrap().metadata().unwrap().len()).sum::<u64>() < 1000);
 
     let last = rig.version();
     rig.sql("CREATE OR REPLACE VIEW doubled AS SELECT id / 2 AS id, n * 2 AS twice, body FROM t");
-    assert!(
-        rig.await_problem("RelayFailed")
-            .contains("two rows have the same key")
-    );
+    assert!(rig.await_problem("RelayFailed").contains("two rows have the same key"));
     assert_eq!(rig.version(), last);
     assert_eq!(
         relay.log().matches("capturing").count(),
@@ -221,12 +191,8 @@ fn a_slow_poll_gives_way_to_ddl_and_an_unrelated_writer_holds_up_nothing() {
 
     let rig = prepared(TRACKED);
     let mut unrelated = rig.client();
-    unrelated
-        .batch_execute("CREATE TABLE other (id int PRIMARY KEY)")
-        .unwrap();
-    unrelated
-        .batch_execute("BEGIN; INSERT INTO other VALUES (1)")
-        .unwrap();
+    unrelated.batch_execute("CREATE TABLE other (id int PRIMARY KEY)").unwrap();
+    unrelated.batch_execute("BEGIN; INSERT INTO other VALUES (1)").unwrap();
     let _roles = rig.start_roles();
     rig.sql("UPDATE t SET n = 0");
     rig.await_equal_to("copy", "t", LIVE);

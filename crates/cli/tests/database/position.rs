@@ -22,20 +22,15 @@ fn an_open_transaction_in_another_database_is_named_and_leaves_no_slot_behind() 
     let mut other =
         postgres::Client::connect(&format!("{}?dbname=other", rig.url), postgres::NoTls).unwrap();
     other.batch_execute("BEGIN; CREATE TABLE held ()").unwrap();
-    let pid: i32 = other
-        .query_one("SELECT pg_backend_pid()", &[])
-        .unwrap()
-        .get(0);
+    let pid: i32 = other.query_one("SELECT pg_backend_pid()", &[]).unwrap().get(0);
     let mut relay = rig.relay();
-    assert!(rig.await_problem("DatabaseBusy").contains(&format!(
-        "process {pid} of the role postgres in the database other"
-    )));
+    assert!(
+        rig.await_problem("DatabaseBusy")
+            .contains(&format!("process {pid} of the role postgres in the database other"))
+    );
     relay.stop(Signal::KILL);
     other.batch_execute("COMMIT").unwrap();
-    rig.await_sql(
-        "SELECT count(*) FROM pg_replication_slots WHERE active",
-        "0",
-    );
+    rig.await_sql("SELECT count(*) FROM pg_replication_slots WHERE active", "0");
     let _roles = rig.start_roles();
     rig.await_equal("t");
     assert_eq!(rig.footprint(), "1|1");
@@ -106,13 +101,7 @@ fn transactions_that_are_sent_again_keep_their_versions() {
     rig.minio.as_mut().unwrap().start_again();
     let _relay = rig.relay();
     let _late = rig.sidecar("late");
-    assert_eq!(
-        rig.open("late")
-            .wait_for_version(served, DEADLINE)
-            .unwrap()
-            .version(),
-        served
-    );
+    assert_eq!(rig.open("late").wait_for_version(served, DEADLINE).unwrap().version(), served);
 
     // Stored and confirmed: a crash takes the slot back to where it was last saved.
     rig.sql("UPDATE t SET n = n + 1; DELETE FROM t WHERE id = 1");
@@ -126,9 +115,7 @@ fn transactions_that_are_sent_again_keep_their_versions() {
     assert_eq!(rig.epoch(), epoch);
     let (first, second) = (first.finish(), second.finish());
     assert!(
-        first
-            .iter()
-            .all(|(version, rows)| second.get(version).is_none_or(|other| other == rows))
+        first.iter().all(|(version, rows)| second.get(version).is_none_or(|other| other == rows))
     );
     assert_eq!(first.keys().last(), second.keys().last());
 }
@@ -212,9 +199,7 @@ fn a_restore_that_loses_what_only_pods_had_is_noticed_by_the_relay_or_else_by_th
         if relay_survives {
             // By then it has given up its last upload.
             rig.await_status("a new session", |status| {
-                status
-                    .problem
-                    .filter(|problem| problem.message.contains("owner.json"))
+                status.problem.filter(|problem| problem.message.contains("owner.json"))
             });
         }
         rig.minio.as_mut().unwrap().start_again();
@@ -233,10 +218,7 @@ fn a_restore_that_loses_what_only_pods_had_is_noticed_by_the_relay_or_else_by_th
 fn freeze_a_job(sql: &str) -> (Rig, Process, Process) {
     let first = "CREATE TABLE first AS SELECT g AS id, repeat(md5(g::text), 30) FROM generate_series(1, 40000) g;
                  ALTER TABLE first ADD PRIMARY KEY (id);";
-    let rig = Rig::new(
-        &format!("{first} {sql}"),
-        "tables: [{name: first}, {name: t}]",
-    );
+    let rig = Rig::new(&format!("{first} {sql}"), "tables: [{name: first}, {name: t}]");
     let relay = rig.relay();
     rig.await_status("an epoch", |status| status.rebuild);
     let mut client = rig.client();
@@ -246,10 +228,7 @@ fn freeze_a_job(sql: &str) -> (Rig, Process, Process) {
         job.signal(Signal::CONT);
         std::thread::sleep(std::time::Duration::from_millis(5));
         job.signal(Signal::STOP);
-        !client
-            .query("SELECT FROM pg_stat_progress_copy", &[])
-            .unwrap()
-            .is_empty()
+        !client.query("SELECT FROM pg_stat_progress_copy", &[]).unwrap().is_empty()
     });
     (rig, relay, job)
 }
@@ -270,11 +249,7 @@ fn a_partition_attached_during_a_snapshot_fails_it() {
     job.signal(Signal::CONT);
     assert!(!job.wait(DEADLINE).success());
     // The relay may have replaced the publication by the time that the Job looks.
-    assert!(
-        ["the partitions", "the publication"]
-            .iter()
-            .any(|cause| job.log().contains(cause))
-    );
+    assert!(["the partitions", "the publication"].iter().any(|cause| job.log().contains(cause)));
 }
 
 /// Stops the primary, and puts a promoted standby on its port.
@@ -282,10 +257,7 @@ fn fail_over(rig: &mut Rig, mut standby: Postgres) {
     standby.promote();
     standby.stop(Shutdown::Fast);
     let data = standby.data_dir().to_owned();
-    rig.pg = Postgres::builder()
-        .data_dir(&data)
-        .port(rig.pg.port())
-        .start();
+    rig.pg = Postgres::builder().data_dir(&data).port(rig.pg.port()).start();
     rig.sql("UPDATE t SET body = 'after the failover' WHERE id < 5");
     rig.await_equal("t");
     rig.pg.stop(Shutdown::Fast);
@@ -310,16 +282,9 @@ fn a_failover_slot_avoids_the_rebuild_where_the_server_has_them() {
     let (mut rig, _run) = Rig::running(T);
     let epoch = rig.epoch();
     let syncs_slots = rig.pg.version() >= 17;
-    let options = [
-        "--write-recovery-conf",
-        "--create-slot",
-        "--slot=standby",
-        "--dbname=dbname=postgres",
-    ];
-    let mut standby = rig
-        .pg
-        .backup(&options)
-        .setting("hot_standby_feedback", "on");
+    let options =
+        ["--write-recovery-conf", "--create-slot", "--slot=standby", "--dbname=dbname=postgres"];
+    let mut standby = rig.pg.backup(&options).setting("hot_standby_feedback", "on");
     if syncs_slots {
         standby = standby.setting("sync_replication_slots", "on");
     }
@@ -341,13 +306,9 @@ fn a_failover_slot_avoids_the_rebuild_where_the_server_has_them() {
 
 fn memory_mib(process: &Process, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap_or_default();
-    let kib = status.lines().find_map(|line| {
-        line.strip_prefix(field)?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    });
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
     kib.unwrap_or(0u64) / 1024
 }
 
@@ -356,15 +317,12 @@ fn a_huge_transaction_passes_in_bounded_memory_and_shows_at_once() {
     // By default few rows, but more bytes than the limit.
     let rows = setting("TABLECAST_TEST_ROWS", 30_000);
     let blocks = (10_000_000 / rows).max(1);
-    let server = Postgres::builder()
-        .setting("wal_sender_timeout", "2s")
-        .start();
+    let server = Postgres::builder().setting("wal_sender_timeout", "2s").start();
     let mut rig = Rig::on(server, T, SPEC).with_minio(SPEC);
     let (relay, sidecar) = rig.start_roles();
     let epoch = rig.epoch();
-    let sampler = Sampler::start(rig.open("copy"), |view| {
-        view.table("t").unwrap().row_count().unwrap()
-    });
+    let sampler =
+        Sampler::start(rig.open("copy"), |view| view.table("t").unwrap().row_count().unwrap());
     rig.minio.as_mut().unwrap().process().signal(Signal::STOP);
     rig.sql(&format!("INSERT INTO t SELECT -g, g, repeat(md5(g::text), {blocks}) FROM generate_series(1, {rows}) g"));
     let (copy, mut peak) = (rig.open("copy"), 0);
@@ -379,33 +337,17 @@ fn a_huge_transaction_passes_in_bounded_memory_and_shows_at_once() {
     rig.minio.as_mut().unwrap().process().signal(Signal::CONT);
     wait_until("the rows", DEADLINE * 4, || {
         measure();
-        copy.view()
-            .unwrap()
-            .table("t")
-            .unwrap()
-            .row_count()
-            .unwrap()
-            > 20
+        copy.view().unwrap().table("t").unwrap().row_count().unwrap() > 20
     });
     await_confirmed(&rig);
     let relay_peak = memory_mib(&relay, "VmHWM:");
     println!("peak memory: relay {relay_peak} MiB, sidecar {peak} MiB beside its volume");
     assert!(relay_peak < 256 && peak < 256);
-    assert!(
-        sampler
-            .finish()
-            .into_values()
-            .all(|count| count == 20 || count == 20 + rows)
-    );
-    assert_eq!(
-        relay.log().matches("capturing").count(),
-        1,
-        "the stream never started over"
-    );
+    assert!(sampler.finish().into_values().all(|count| count == 20 || count == 20 + rows));
+    assert_eq!(relay.log().matches("capturing").count(), 1, "the stream never started over");
 
     assert!(
-        rig.succeed(&["snapshot", "--full"])
-            .contains("wrote a snapshot"),
+        rig.succeed(&["snapshot", "--full"]).contains("wrote a snapshot"),
         "the bucket's deltas equal the database"
     );
     rig.assert_scan_equals_copy("t", "id");
@@ -435,18 +377,9 @@ fn a_frozen_relay_that_wakes_after_its_successor_took_over_adds_no_second_histor
         status_on(other_port).is_some_and(|status| !status.capturing)
     });
     rig.sql("UPDATE t SET n = 3");
-    assert!(
-        rig.succeed(&["snapshot", "--full"])
-            .contains("wrote a snapshot")
-    );
+    assert!(rig.succeed(&["snapshot", "--full"]).contains("wrote a snapshot"));
     rig.await_equal("t");
-    assert_eq!(
-        (
-            rig.epoch(),
-            fs::read_dir(rig.path("bucket/epochs")).unwrap().count()
-        ),
-        (epoch, 1)
-    );
+    assert_eq!((rig.epoch(), fs::read_dir(rig.path("bucket/epochs")).unwrap().count()), (epoch, 1));
 }
 
 #[test]
@@ -459,10 +392,7 @@ fn two_installs_share_a_server_but_never_a_prefix_or_a_slot() {
         command
     };
     let (code, message) = crate::rig::finish(&mut as_other(&["run", "--dir", "other"]));
-    assert!(
-        code == 2 && message.contains("belongs to the dataset test of 127.0.0.1"),
-        "{message}"
-    );
+    assert!(code == 2 && message.contains("belongs to the dataset test of 127.0.0.1"), "{message}");
 
     rig.edit_file("/bucket", "/other-bucket");
     let mut other = Process::spawn("other", &mut as_other(&["run", "--dir", "other"]));

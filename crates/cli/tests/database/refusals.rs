@@ -8,10 +8,7 @@ use crate::rig::{Rig, T};
 #[track_caller]
 fn assert_refused(rig: &Rig, reason: &str) -> Vec<String> {
     let (code, report) = rig.finish(&["check"]);
-    assert!(
-        code == 1 && report.contains(&format!("problem  {reason}: ")),
-        "{reason}: {report}"
-    );
+    assert!(code == 1 && report.contains(&format!("problem  {reason}: ")), "{reason}: {report}");
     let _relay = rig.relay();
     let message = rig.await_problem(reason);
     assert_eq!(rig.footprint(), "0|0");
@@ -20,10 +17,7 @@ fn assert_refused(rig: &Rig, reason: &str) -> Vec<String> {
         .filter_map(|line| line.strip_prefix("    fix: "))
         .map(String::from)
         .collect();
-    assert!(
-        fixes.first().is_none_or(|fix| message.contains(fix)),
-        "{message}"
-    );
+    assert!(fixes.first().is_none_or(|fix| message.contains(fix)), "{message}");
     fixes
 }
 
@@ -60,12 +54,7 @@ fn a_table_whose_writes_would_fail_or_whose_rows_cannot_be_told_apart_is_refused
         "",
         &[
             ("CREATE TABLE t (id int)", "", "NoUsableKey", false),
-            (
-                "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)",
-                "",
-                "NoUsableKey",
-                true,
-            ),
+            ("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)", "", "NoUsableKey", true),
             (
                 &format!("{keyed} ALTER TABLE t REPLICA IDENTITY NOTHING"),
                 "",
@@ -78,18 +67,8 @@ fn a_table_whose_writes_would_fail_or_whose_rows_cannot_be_told_apart_is_refused
                 "NoReplicaIdentity",
                 true,
             ),
-            (
-                &format!("{keyed} CREATE TABLE child () INHERITS (t)"),
-                "",
-                "UnsupportedTable",
-                true,
-            ),
-            (
-                "CREATE TABLE t (id int UNIQUE)",
-                "keyColumns: [id]",
-                "NoUsableKey",
-                true,
-            ),
+            (&format!("{keyed} CREATE TABLE child () INHERITS (t)"), "", "UnsupportedTable", true),
+            ("CREATE TABLE t (id int UNIQUE)", "keyColumns: [id]", "NoUsableKey", true),
             (keyed, "keyColumns: [n]", "NoUsableKey", true),
             (
                 &format!("{keyed} CREATE UNIQUE INDEX ON t (n) WHERE n > 0"),
@@ -105,32 +84,12 @@ fn a_table_whose_writes_would_fail_or_whose_rows_cannot_be_told_apart_is_refused
                 "NoReplicaIdentity",
                 true,
             ),
-            (
-                "CREATE UNLOGGED TABLE t (id int PRIMARY KEY)",
-                "",
-                "UnsupportedTable",
-                true,
-            ),
-            (
-                "CREATE VIEW t AS SELECT 1 AS id",
-                "",
-                "UnsupportedTable",
-                false,
-            ),
-            (
-                "CREATE TABLE \"T\" (id int PRIMARY KEY)",
-                "",
-                "TableNotFound",
-                false,
-            ),
+            ("CREATE UNLOGGED TABLE t (id int PRIMARY KEY)", "", "UnsupportedTable", true),
+            ("CREATE VIEW t AS SELECT 1 AS id", "", "UnsupportedTable", false),
+            ("CREATE TABLE \"T\" (id int PRIMARY KEY)", "", "TableNotFound", false),
             (keyed, "columns: [id, missing]", "ColumnNotFound", false),
             (keyed, "columns: [n]", "InvalidTable", false),
-            (
-                keyed,
-                "columns: [id], indexes: [{name: by_n, columns: [n]}]",
-                "InvalidTable",
-                false,
-            ),
+            (keyed, "columns: [id], indexes: [{name: by_n, columns: [n]}]", "InvalidTable", false),
         ],
     );
 }
@@ -150,20 +109,10 @@ fn a_where_that_the_stream_cannot_decide_is_refused() {
                 "NoReplicaIdentity",
                 true,
             ),
-            (
-                full,
-                "where: 'n > extract(epoch FROM now())'",
-                "InvalidWhere",
-                false,
-            ),
+            (full, "where: 'n > extract(epoch FROM now())'", "InvalidWhere", false),
             (full, "where: 'n IN (SELECT 1)'", "InvalidWhere", false),
             (full, "where: 'missing = 1'", "InvalidWhere", false),
-            (
-                full,
-                "where: 'true; COMMIT; DROP TABLE public.t'",
-                "InvalidWhere",
-                false,
-            ),
+            (full, "where: 'true; COMMIT; DROP TABLE public.t'", "InvalidWhere", false),
         ],
     );
     assert_eq!(rig.sql("SELECT count(*) FROM t"), "20");
@@ -173,21 +122,13 @@ fn a_where_that_the_stream_cannot_decide_is_refused() {
 fn a_supplied_publication_must_send_everything() {
     let rig = Rig::new("", "tables: [{name: t}]");
     let theirs = |rest: &str| format!("{T} CREATE PUBLICATION theirs {rest}");
-    let mut cases = vec![
-        T.into(),
-        theirs(""),
-        theirs("FOR TABLE t WITH (publish = 'insert, update, delete')"),
-    ];
+    let mut cases =
+        vec![T.into(), theirs(""), theirs("FOR TABLE t WITH (publish = 'insert, update, delete')")];
     if rig.pg.version() >= 15 {
-        cases.extend([
-            theirs("FOR TABLE t WHERE (id > 3)"),
-            theirs("FOR TABLE t (id, n)"),
-        ]);
+        cases.extend([theirs("FOR TABLE t WHERE (id > 3)"), theirs("FOR TABLE t (id, n)")]);
     }
-    let cases: Vec<_> = cases
-        .iter()
-        .map(|sql| (sql.as_str(), "", "UnusablePublication", true))
-        .collect();
+    let cases: Vec<_> =
+        cases.iter().map(|sql| (sql.as_str(), "", "UnusablePublication", true)).collect();
     assert_all_refused(&rig, "source: {publicationName: theirs}", &cases);
 }
 
@@ -210,12 +151,7 @@ fn a_generated_column_is_replicated_only_where_the_server_streams_it() {
             &rig,
             "",
             &[
-                (
-                    &computed.replace("FULL", "DEFAULT"),
-                    "",
-                    "GeneratedColumn",
-                    false,
-                ),
+                (&computed.replace("FULL", "DEFAULT"), "", "GeneratedColumn", false),
                 (&computed, "columns: [id, n]", "GeneratedColumn", true),
             ],
         );
@@ -242,20 +178,12 @@ fn a_role_that_cannot_see_or_publish_every_row_is_refused() {
     assert_all_refused(
         &rig,
         "source: {publicationName: theirs}",
-        &[
-            (&theirs, "", "MissingPrivilege", true),
-            (&secured, "", "RowLevelSecurity", true),
-        ],
+        &[(&theirs, "", "MissingPrivilege", true), (&secured, "", "RowLevelSecurity", true)],
     );
     assert_all_refused(
         &rig,
         "",
-        &[(
-            &format!("{T} GRANT SELECT ON t TO app"),
-            "",
-            "MissingPrivilege",
-            false,
-        )],
+        &[(&format!("{T} GRANT SELECT ON t TO app"), "", "MissingPrivilege", false)],
     );
 }
 
@@ -266,11 +194,8 @@ fn a_server_without_logical_decoding_or_room_for_it_is_refused() {
         ("max_replication_slots", "1", "NoFreeSlot"),
         ("max_wal_senders", "0", "NoFreeSender"),
     ] {
-        let rig = Rig::on(
-            Postgres::builder().setting(setting, value).start(),
-            T,
-            "tables: [{name: t}]",
-        );
+        let rig =
+            Rig::on(Postgres::builder().setting(setting, value).start(), T, "tables: [{name: t}]");
         assert!(assert_refused(&rig, reason)[0].contains(setting));
     }
 }
@@ -281,15 +206,8 @@ fn the_relay_never_stays_a_synchronous_standby() {
     let _roles = rig.start_roles();
     rig.sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
     rig.await_refusal("SynchronousStandby");
-    rig.await_sql(
-        "SELECT count(*) FROM pg_stat_replication WHERE state <> 'startup'",
-        "0",
-    );
-    assert!(
-        rig.finish(&["check"])
-            .1
-            .contains("problem  SynchronousStandby")
-    );
+    rig.await_sql("SELECT count(*) FROM pg_stat_replication WHERE state <> 'startup'", "0");
+    assert!(rig.finish(&["check"]).1.contains("problem  SynchronousStandby"));
 
     let epoch = rig.epoch();
     rig.sql("ALTER SYSTEM RESET synchronous_standby_names; SELECT pg_reload_conf()");

@@ -59,11 +59,7 @@ fn old_manifests_go_first_and_their_objects_later_while_the_relay_and_new_pods_g
     // Without its list, the next Job does a round at once.
     fs::remove_file(rig.path("bucket/trash.json")).unwrap();
     let (late, late_rows) = change(&["snapshot"]);
-    assert_eq!(
-        rig.objects("/manifests/"),
-        2,
-        "the newest, and the newest full one"
-    );
+    assert_eq!(rig.objects("/manifests/"), 2, "the newest, and the newest full one");
     assert_eq!((rig.objects("/shards/"), rig.objects("/jobs/")), (5, 0));
     assert_eq!(rig.clean_up_after(59, AT_ONCE), 0);
     relay.stop(Signal::TERM);
@@ -112,13 +108,7 @@ fn a_snapshot_with_a_missing_shard_does_not_replace_the_one_before() {
         rig.clean_up_after(minutes, AT_ONCE);
     }
     assert_eq!(rig.pull(version, "t"), rig.rows("t"));
-    rig.succeed(&[
-        "pull",
-        "--dir",
-        "same",
-        "--version",
-        &newest.version.to_string(),
-    ]);
+    rig.succeed(&["pull", "--dir", "same", "--version", &newest.version.to_string()]);
     rig.await_equal_to("same", "t", "TABLE t");
 }
 
@@ -132,12 +122,8 @@ fn dead_epochs_go_but_for_the_records_that_a_relay_reads() {
     relay.stop(Signal::KILL);
     let history = rig.history();
     let mut minutes = (61..).step_by(61);
-    let mut clean_up = || {
-        minutes
-            .by_ref()
-            .take(2)
-            .for_each(|at| _ = rig.clean_up_after(at, AT_ONCE))
-    };
+    let mut clean_up =
+        || minutes.by_ref().take(2).for_each(|at| _ = rig.clean_up_after(at, AT_ONCE));
     let of_old = |part: &str| rig.objects(&format!("{old}/{part}"));
 
     let (is_open, deltas) = (of_old("end.json") == 0, of_old("deltas"));
@@ -148,10 +134,7 @@ fn dead_epochs_go_but_for_the_records_that_a_relay_reads() {
     let cause = Problem::new("Replaced", "");
     block_on(history.add_note(old, Note::End, &cause)).unwrap();
     clean_up();
-    assert_eq!(
-        (of_old("deltas"), of_old("epoch.json"), of_old("end.json")),
-        (0, 1, 1)
-    );
+    assert_eq!((of_old("deltas"), of_old("epoch.json"), of_old("end.json")), (0, 1, 1));
 
     // Later epochs that never get a snapshot push the usable one down the list too.
     let usable = rig.newest_manifest().version;

@@ -18,10 +18,7 @@ fn assert_streamed(rig: &Rig, table: &str, query: &str, statements: &[&str]) {
 
 #[test]
 fn a_toasted_value_survives_updates_that_leave_it_alone() {
-    let rig = Rig::new(
-        T,
-        "tables: [{name: t, indexes: [{name: by_n, columns: [n]}]}]",
-    );
+    let rig = Rig::new(T, "tables: [{name: t, indexes: [{name: by_n, columns: [n]}]}]");
     let _run = rig.run();
     assert_streamed(
         &rig,
@@ -62,10 +59,7 @@ fn a_toasted_key_is_found_again() {
 fn a_table_that_is_truncated_and_refilled_in_one_transaction_is_never_seen_empty() {
     let child =
         "CREATE TABLE child (id int PRIMARY KEY REFERENCES t); INSERT INTO child VALUES (1);";
-    let rig = Rig::new(
-        &format!("{T} {child}"),
-        "tables: [{name: t}, {name: child}]",
-    );
+    let rig = Rig::new(&format!("{T} {child}"), "tables: [{name: t}, {name: child}]");
     let _run = rig.run();
     let sampler = Sampler::start(rig.open("copy"), |view| {
         view.tables().all(|table| table.scan().next().is_some())
@@ -76,12 +70,7 @@ fn a_table_that_is_truncated_and_refilled_in_one_transaction_is_never_seen_empty
              INSERT INTO child VALUES ({n}); COMMIT"
         )
     };
-    assert_streamed(
-        &rig,
-        "child",
-        "TABLE child",
-        &[&refill(2), &refill(3), &refill(4)],
-    );
+    assert_streamed(&rig, "child", "TABLE child", &[&refill(2), &refill(3), &refill(4)]);
     rig.await_equal("t");
     assert!(sampler.finish().into_values().all(|has_rows| has_rows));
 }
@@ -104,10 +93,8 @@ fn a_key_is_found_by_any_spelling_that_postgresql_holds_equal() {
         ],
     );
     for [amount, code, email] in [["1.5", "ab", "ann@x.org"], ["01.500", "ab  ", "Ann@X.org"]] {
-        let row = rig
-            .program(&["get", "copy", "t", amount, code, email, id, "-1", ""])
-            .output()
-            .unwrap();
+        let row =
+            rig.program(&["get", "copy", "t", amount, code, email, id, "-1", ""]).output().unwrap();
         assert!(
             String::from_utf8(row.stdout).unwrap().contains("second"),
             "{amount} {code} {email}"
@@ -144,10 +131,8 @@ fn a_row_enters_and_leaves_where_with_its_toasted_value() {
         "{T} ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET body = {TOASTED} WHERE id IN (1, 15);"
     );
     let filter = "t.n > 10 AND body NOT LIKE 'hidden%' -- a comment";
-    let rig = Rig::new(
-        &sql,
-        &format!("tables: [{{name: t, columns: [body, id], where: \"{filter}\"}}]"),
-    );
+    let rig =
+        Rig::new(&sql, &format!("tables: [{{name: t, columns: [body, id], where: \"{filter}\"}}]"));
     let _run = rig.run();
     assert_streamed(
         &rig,
@@ -179,11 +164,7 @@ fn partitions_stream_as_one_table_however_they_are_published() {
             &rig,
             "t",
             "TABLE t",
-            &[
-                "UPDATE high SET n = 9",
-                &moves,
-                "DELETE FROM t WHERE id = 99",
-            ],
+            &["UPDATE high SET n = 9", &moves, "DELETE FROM t WHERE id = 99"],
         );
         for sql in ["INSERT INTO t VALUES (5); TRUNCATE high", "TRUNCATE t"] {
             rig.sql(sql);
@@ -194,9 +175,7 @@ fn partitions_stream_as_one_table_however_they_are_published() {
 
 #[test]
 fn a_50_megabyte_value_and_a_thousand_columns_pass_both_ways() {
-    let columns: String = (1..1000)
-        .map(|n| format!(", c{n} int DEFAULT {n}"))
-        .collect();
+    let columns: String = (1..1000).map(|n| format!(", c{n} int DEFAULT {n}")).collect();
     let large = "repeat(md5(random()::text), 1640000)";
     let sql = format!(
         "{T} UPDATE t SET body = {large} WHERE id = 1;
@@ -209,10 +188,7 @@ fn a_50_megabyte_value_and_a_thousand_columns_pass_both_ways() {
     let view = rig.sync();
     for table in ["t", "wide"] {
         let expected = query_rows(&mut rig.client(), &format!("TABLE {table}"));
-        assert!(
-            crate::rig::copy_rows(&view, table) == Some(expected),
-            "{table} differs"
-        );
+        assert!(crate::rig::copy_rows(&view, table) == Some(expected), "{table} differs");
     }
     assert_eq!(view.version().epoch, epoch);
 }
@@ -224,16 +200,7 @@ fn arrays_that_are_sets_are_stored_sorted() {
     let rig = Rig::new(sql, "tables: [{name: t, sortArrays: [ids, tags]}]");
     let _run = rig.run();
     let sorted = "SELECT id, ARRAY(SELECT unnest(ids) ORDER BY 1) AS ids, ARRAY(SELECT unnest(tags) ORDER BY 1) AS tags, path FROM t";
-    assert_streamed(
-        &rig,
-        "t",
-        sorted,
-        &["INSERT INTO t VALUES (2, '{9,8}', '{}', '{9,8}')"],
-    );
+    assert_streamed(&rig, "t", sorted, &["INSERT INTO t VALUES (2, '{9,8}', '{}', '{9,8}')"]);
     rig.set_spec("tables: [{name: t, sortArrays: [id]}]");
-    assert!(
-        rig.finish(&["check"])
-            .1
-            .contains("sortArrays of public.t names \"id\"")
-    );
+    assert!(rig.finish(&["check"]).1.contains("sortArrays of public.t names \"id\""));
 }

@@ -29,11 +29,7 @@ fn only_the_current_token_and_certificate_work_and_both_rotate_in_place() {
     let address = format!("127.0.0.1:{}", rig.relay_port);
     let url = format!("https://{address}");
     let ask = |ca: &str, token| {
-        block_on(
-            RelayClient::new(&url, Some(ca.as_bytes()), token, None)
-                .unwrap()
-                .status(),
-        )
+        block_on(RelayClient::new(&url, Some(ca.as_bytes()), token, None).unwrap().status())
     };
     let first = issue("first-token");
     let serve = [
@@ -70,17 +66,12 @@ fn only_the_current_token_and_certificate_work_and_both_rotate_in_place() {
     rig.await_equal("t");
 
     let second = issue("second-token");
-    wait_until("the new credentials", DEADLINE, || {
-        ask(&second, Some("second-token")).is_ok()
-    });
+    wait_until("the new credentials", DEADLINE, || ask(&second, Some("second-token")).is_ok());
     assert!(
         ask(&second, Some("first-token")).is_err() && ask(&first, Some("second-token")).is_err()
     );
     rig.sql("UPDATE t SET body = 'a private row'");
     rig.await_equal("t");
     let logs = relay.log() + &sidecar.log();
-    assert!(
-        !logs.contains("-token") && !logs.contains("private row"),
-        "{logs}"
-    );
+    assert!(!logs.contains("-token") && !logs.contains("private row"), "{logs}");
 }

@@ -14,9 +14,7 @@ fn fill(template: &str, rng: &mut Rng) -> String {
     let mut filled = parts.next().unwrap().to_owned();
     for part in parts {
         let digits = |rng: &mut Rng, most| {
-            (0..rng.usize(1..=most))
-                .map(|_| rng.digit(10))
-                .collect::<String>()
+            (0..rng.usize(1..=most)).map(|_| rng.digit(10)).collect::<String>()
         };
         filled += &match part.as_bytes()[0] {
             b's' => rng.i16(..).to_string(),
@@ -26,11 +24,9 @@ fn fill(template: &str, rng: &mut Rng) -> String {
             b'b' => rng.u8(..).to_string(),
             b'f' => format!("{:e}", f32::from_bits(rng.u32(..))),
             b'F' => format!("{:e}", f64::from_bits(rng.u64(..))),
-            b'r' => format!(
-                "{:.*}",
-                rng.usize(..8),
-                (rng.f64() - 0.5) * 10f64.powi(rng.i32(-5..18))
-            ),
+            b'r' => {
+                format!("{:.*}", rng.usize(..8), (rng.f64() - 0.5) * 10f64.powi(rng.i32(-5..18)))
+            }
             b'p' => format!("{:.*}", rng.usize(..6), (rng.f64() - 0.5) * 999.0),
             b'n' => digits(rng, 30),
             b'N' => digits(rng, 14),
@@ -39,34 +35,20 @@ fn fill(template: &str, rng: &mut Rng) -> String {
             b'0' => (0..8).map(|_| rng.digit(2)).collect(),
             b'w' => (0..rng.usize(1..6)).map(|_| rng.alphabetic()).collect(),
             b'd' => {
-                let year = [
-                    rng.u32(1900..2100),
-                    rng.u32(1..4700),
-                    rng.u32(9990..200_000),
-                ][rng.usize(..3)];
+                let year =
+                    [rng.u32(1900..2100), rng.u32(1..4700), rng.u32(9990..200_000)][rng.usize(..3)];
                 format!("{year:04}-{:02}-{:02}", rng.u8(1..13), rng.u8(1..29))
             }
-            b'D' => format!(
-                "{:04}-{:02}-{:02}",
-                rng.u32(1..4700),
-                rng.u8(1..13),
-                rng.u8(1..29)
-            ),
-            b'c' => format!(
-                "{}:{}:{}.{}",
-                rng.u8(..24),
-                rng.u8(..60),
-                rng.u8(..60),
-                digits(rng, 6)
-            ),
+            b'D' => format!("{:04}-{:02}-{:02}", rng.u32(1..4700), rng.u8(1..13), rng.u8(1..29)),
+            b'c' => {
+                format!("{}:{}:{}.{}", rng.u8(..24), rng.u8(..60), rng.u8(..60), digits(rng, 6))
+            }
             b't' => {
                 let pieces = [
                     "\\", "\"", "'", ",", "\n", "\r", "\t", " ", "{", "}", "NULL", "\\N", "\\.",
                     "é", "🦀", "\u{8}", "a",
                 ];
-                (0..rng.usize(..6))
-                    .map(|_| pieces[rng.usize(..pieces.len())])
-                    .collect()
+                (0..rng.usize(..6)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
             }
             other => panic!("no placeholder {}", other as char),
         };
@@ -88,10 +70,7 @@ fn types() -> Vec<(&'static str, String)> {
         ("oid", "$u"),
         ("float4", &format!("$f|$f|$f|1e-45|{FLOATS}")),
         ("float8", &format!("$F|$F|$F|5e-324|2e23|{FLOATS}")),
-        (
-            "numeric",
-            "$n.$n|-$n$n|$r|0.000|NaN|Infinity|-Infinity|1e-300",
-        ),
+        ("numeric", "$n.$n|-$n$n|$r|0.000|NaN|Infinity|-Infinity|1e-300"),
         ("numeric(18, 4)", "$N.$n|-0.$n|0|NaN"),
         ("numeric(38, 7)", "$n.$n|-$n|$p|NaN"),
         ("numeric(70, 5)", "$n$n.$n|$p"),
@@ -172,9 +151,7 @@ fn types() -> Vec<(&'static str, String)> {
         ("pair", "($i,$w)|(,)|(1,\"a \"\"b\")"),
         ("citext", "$t$w"),
     ];
-    types
-        .map(|(name, templates)| (name, templates.replace("'", "\"")))
-        .into()
+    types.map(|(name, templates)| (name, templates.replace("'", "\""))).into()
 }
 
 fn scalar(name: &str, templates: &str, rng: &mut Rng) -> String {
@@ -212,11 +189,8 @@ fn every_type_equals_copy_through_the_snapshot_and_through_the_stream(mode: Mode
     let mut insert = |ids: std::ops::Range<usize>| {
         let insert_into = |(number, (name, templates)): (usize, &(&str, String))| {
             let mut row = |id| {
-                let many = if has_array(name) {
-                    array(name, templates, rng)
-                } else {
-                    "NULL".into()
-                };
+                let many =
+                    if has_array(name) { array(name, templates, rng) } else { "NULL".into() };
                 format!("({id}, {}, {many})", scalar(name, templates, rng))
             };
             format!(
@@ -225,11 +199,7 @@ fn every_type_equals_copy_through_the_snapshot_and_through_the_stream(mode: Mode
                 ids.clone().map(&mut row).collect::<Vec<_>>().join(", ")
             )
         };
-        types
-            .iter()
-            .enumerate()
-            .map(insert_into)
-            .collect::<String>()
+        types.iter().enumerate().map(insert_into).collect::<String>()
     };
     let mut sql = "CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'so, so');
                    CREATE DOMAIN cents AS numeric(12, 2); CREATE TYPE pair AS (n int, body text);"
@@ -242,19 +212,15 @@ fn every_type_equals_copy_through_the_snapshot_and_through_the_stream(mode: Mode
         sql += &mode.preparation(&table(number));
     }
     let index = "indexes: [{name: by_value, columns: [one]}]";
-    let tables: Vec<_> = (0..types.len())
-        .map(|number| format!("name: {}, {index}", table(number)))
-        .collect();
+    let tables: Vec<_> =
+        (0..types.len()).map(|number| format!("name: {}, {index}", table(number))).collect();
     let rig = Rig::new(&(sql + &insert(0..ROWS)), &mode.spec(&tables));
     let untested = rig.sql(
         "SELECT typname FROM pg_type WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype IN ('b', 'r', 'm')
          AND typarray <> 0 AND oid NOT IN (SELECT atttypid FROM pg_attribute WHERE attname = 'one')",
     );
     // It has no input function.
-    assert_eq!(
-        BTreeSet::from_iter(untested.lines()),
-        BTreeSet::from(["gtsvector"])
-    );
+    assert_eq!(BTreeSet::from_iter(untested.lines()), BTreeSet::from(["gtsvector"]));
 
     let _roles = rig.start_roles();
     let epoch = rig.epoch();

@@ -24,10 +24,9 @@ pub(super) fn read(
     let ints = Ints { ty, rows };
     let column = match leaf.physical_type() {
         Physical::BOOLEAN => ints.read::<BoolType>(ColumnReaderImpl::new(leaf, pages), i64::from),
-        Physical::INT32 if ty.kind == Kind::Oid => ints
-            .read::<Int32Type>(ColumnReaderImpl::new(leaf, pages), |oid| {
-                (oid as u32).into()
-            }),
+        Physical::INT32 if ty.kind == Kind::Oid => {
+            ints.read::<Int32Type>(ColumnReaderImpl::new(leaf, pages), |oid| (oid as u32).into())
+        }
         Physical::INT32 => ints.read::<Int32Type>(ColumnReaderImpl::new(leaf, pages), i64::from),
         Physical::INT64 => ints.read::<Int64Type>(ColumnReaderImpl::new(leaf, pages), i64::from),
         Physical::FLOAT => {
@@ -42,8 +41,7 @@ pub(super) fn read(
             if ty.array {
                 arrays(reader, ty, |span, array| {
                     data.with(|data| {
-                        ty.kind
-                            .push_element(Cell::Bytes(spans::unpack(span).of(data)), array)
+                        ty.kind.push_element(Cell::Bytes(spans::unpack(span).of(data)), array)
                     });
                 })
             } else {
@@ -95,11 +93,7 @@ fn scalars<T: DataType<T: Copy>, V: Default>(
 ) -> Result<(Vec<V>, Vec<bool>), Error> {
     let (mut values, mut nulls) = (Vec::with_capacity(rows), Vec::new());
     let (mut batch, mut definitions) = (Vec::new(), Vec::new());
-    while reader
-        .read_records(BATCH_ROWS, Some(&mut definitions), None, &mut batch)?
-        .0
-        > 0
-    {
+    while reader.read_records(BATCH_ROWS, Some(&mut definitions), None, &mut batch)?.0 > 0 {
         if batch.len() == definitions.len() {
             values.extend(batch.iter().copied().map(&convert));
         } else {
@@ -129,14 +123,7 @@ fn arrays<T: DataType<T: Copy>>(
     let (mut batch, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
     // Arrays can be long, so a batch has fewer rows.
     let rows = BATCH_ROWS / 16;
-    while reader
-        .read_records(
-            rows,
-            Some(&mut definitions),
-            Some(&mut repetitions),
-            &mut batch,
-        )?
-        .2
+    while reader.read_records(rows, Some(&mut definitions), Some(&mut repetitions), &mut batch)?.2
         > 0
     {
         let mut elements = batch.drain(..);

@@ -15,10 +15,7 @@ pub(super) fn take(input: &mut &[u8], count: usize) -> Option<Vec<u32>> {
     while lengths.len() < count {
         let least_delta = zigzag(input)?;
         for &width in input.split_off(..miniblocks)? {
-            let (width, wanted) = (
-                usize::from(width),
-                miniblock_values.min(count - lengths.len()),
-            );
+            let (width, wanted) = (usize::from(width), miniblock_values.min(count - lengths.len()));
             if wanted == 0 {
                 break;
             }

@@ -42,21 +42,15 @@ impl SpanPages {
     ) -> Result<(ColumnReaderImpl<Int64Type>, Data)> {
         let data = Data(Arc::new(Mutex::new(Vec::with_capacity(size))));
         let fixed = leaf.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY;
-        let pages = Self {
-            pages,
-            width: fixed.then(|| leaf.type_length() as u32),
-            data: data.clone(),
-        };
+        let pages =
+            Self { pages, width: fixed.then(|| leaf.type_length() as u32), data: data.clone() };
         let as_spans = ColumnDescriptor::new(
             Arc::new(Type::primitive_type_builder("span", Physical::INT64).build()?),
             leaf.max_def_level(),
             leaf.max_rep_level(),
             leaf.path().clone(),
         );
-        Ok((
-            ColumnReaderImpl::new(as_spans.into(), Box::new(pages)),
-            data,
-        ))
+        Ok((ColumnReaderImpl::new(as_spans.into(), Box::new(pages)), data))
     }
 
     /// Moves `count` strings into the buffer, and appends their spans to `page`.
@@ -84,17 +78,8 @@ impl PageReader for SpanPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let mut page = self.pages.get_next_page()?;
         match &mut page {
-            None
-            | Some(Page::DataPageV2 {
-                encoding: Encoding::RLE_DICTIONARY,
-                ..
-            }) => {}
-            Some(Page::DictionaryPage {
-                buf,
-                num_values,
-                encoding,
-                ..
-            }) => {
+            None | Some(Page::DataPageV2 { encoding: Encoding::RLE_DICTIONARY, .. }) => {}
+            Some(Page::DictionaryPage { buf, num_values, encoding, .. }) => {
                 let mut spans = Vec::new();
                 self.convert(*encoding, buf, *num_values, &mut spans)?;
                 *buf = spans.into();
@@ -150,10 +135,7 @@ fn pack(span: Span) -> i64 {
 }
 
 pub(super) fn unpack(packed: i64) -> Span {
-    Span {
-        start: packed as u32,
-        len: (packed >> 32) as u32,
-    }
+    Span { start: packed as u32, len: (packed >> 32) as u32 }
 }
 
 /// The span from `start` to the end of `data`.
@@ -161,10 +143,7 @@ pub(super) fn unpack(packed: i64) -> Span {
 pub(super) fn since(start: usize, data: &[u8]) -> Result<Span> {
     let end = u32::try_from(data.len()).map_err(|_| bad_page())?;
     let start = start as u32;
-    Ok(Span {
-        start,
-        len: end - start,
-    })
+    Ok(Span { start, len: end - start })
 }
 
 pub(super) fn append(data: &mut Vec<u8>, bytes: &[u8]) -> Result<Span> {

@@ -58,9 +58,8 @@ impl Batch {
 }
 
 fn record(records: &[u8], entry: Entry) -> (&[u8], &[u8]) {
-    let (header, rest) = records[entry as u32 as usize..]
-        .split_first_chunk()
-        .expect("an entry points at a header");
+    let (header, rest) =
+        records[entry as u32 as usize..].split_first_chunk().expect("an entry points at a header");
     let header = Header::decode(*header);
     rest[..header.key + header.row].split_at(header.key)
 }

@@ -21,11 +21,7 @@ pub struct Sorter {
 impl Sorter {
     /// A sorter that holds at most `budget` bytes, beside one row.
     pub fn new(budget: usize) -> Self {
-        Self {
-            budget: budget.min(Batch::LARGEST),
-            batch: Batch::default(),
-            runs: None,
-        }
+        Self { budget: budget.min(Batch::LARGEST), batch: Batch::default(), runs: None }
     }
 
     /// Adds a row.
@@ -81,9 +77,6 @@ impl Header {
 
     fn decode(bytes: [u8; Self::BYTES]) -> Self {
         let both = u64::from_le_bytes(bytes);
-        Self {
-            key: (both >> 32) as usize,
-            row: both as u32 as usize,
-        }
+        Self { key: (both >> 32) as usize, row: both as u32 as usize }
     }
 }

@@ -21,19 +21,11 @@ const LEAST_SAVING: f64 = 0.02;
 fn candidates(physical: Physical) -> &'static [Encoding] {
     match physical {
         Physical::BOOLEAN => &[PLAIN, RLE],
-        Physical::INT32 | Physical::INT64 => &[
-            DELTA_BINARY_PACKED,
-            RLE_DICTIONARY,
-            BYTE_STREAM_SPLIT,
-            PLAIN,
-        ],
+        Physical::INT32 | Physical::INT64 => {
+            &[DELTA_BINARY_PACKED, RLE_DICTIONARY, BYTE_STREAM_SPLIT, PLAIN]
+        }
         Physical::FLOAT | Physical::DOUBLE => &[RLE_DICTIONARY, BYTE_STREAM_SPLIT, PLAIN],
-        Physical::BYTE_ARRAY => &[
-            RLE_DICTIONARY,
-            DELTA_LENGTH_BYTE_ARRAY,
-            PLAIN,
-            DELTA_BYTE_ARRAY,
-        ],
+        Physical::BYTE_ARRAY => &[RLE_DICTIONARY, DELTA_LENGTH_BYTE_ARRAY, PLAIN, DELTA_BYTE_ARRAY],
         _ => &[RLE_DICTIONARY, PLAIN, DELTA_BYTE_ARRAY],
     }
 }
@@ -55,10 +47,7 @@ pub(super) fn smallest(source: &Source<'_>, shared: bool) -> Result<Chunk, Error
             }
             _ => chunk.bytes.len() as f64 * scale,
         };
-        if best
-            .as_ref()
-            .is_none_or(|(least, ..)| size < least * (1.0 - LEAST_SAVING))
-        {
+        if best.as_ref().is_none_or(|(least, ..)| size < least * (1.0 - LEAST_SAVING)) {
             best = Some((size, encoding, chunk));
         }
     }

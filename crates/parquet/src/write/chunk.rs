@@ -43,13 +43,7 @@ impl<'a> Source<'a> {
             _ => &[],
         };
         let copy = Bytes::copy_from_slice(original);
-        Self {
-            leaf,
-            ty,
-            column,
-            copy,
-            original,
-        }
+        Self { leaf, ty, column, copy, original }
     }
 
     pub fn encode(&self, rows: Range<usize>, encoding: Encoding) -> Result<Chunk, Error> {

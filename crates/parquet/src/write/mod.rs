@@ -64,12 +64,7 @@ fn fields<'a>(columns: &[ColumnSchema], shard: &'a Columns) -> Result<Vec<Field<
             false => (schema.ty, Cow::Borrowed(column)),
         };
         let schema = field(&names.unique(&schema.name), ty, None)?;
-        fields.push(Field {
-            schema,
-            ty,
-            column,
-            shared,
-        });
+        fields.push(Field { schema, ty, column, shared });
     }
     for (position, (schema, column)) in (0..).zip(columns.iter().zip(&shard.columns)) {
         if !column.escapes.is_empty() {

@@ -24,20 +24,14 @@ fn round_trip(schema: &Schema, shard: &Columns) -> Bytes {
 
 fn random_shard(types: &[ColumnType], rows: usize, pattern: Pattern, holes: u16) -> Columns {
     let mut rng = Rng::with_seed(rows as u64);
-    let columns = types
-        .iter()
-        .map(|&ty| rows::column(ty, rows, pattern, holes, &mut rng));
-    Columns {
-        columns: columns.collect(),
-    }
+    let columns = types.iter().map(|&ty| rows::column(ty, rows, pattern, holes, &mut rng));
+    Columns { columns: columns.collect() }
 }
 
 fn shard_of(ty: ColumnType, texts: &[&str]) -> Columns {
     let mut shard = Columns::new(&[ty]);
     for text in texts {
-        shard
-            .push_row([ty.parse(text.as_bytes(), &mut Vec::new())])
-            .unwrap();
+        shard.push_row([ty.parse(text.as_bytes(), &mut Vec::new())]).unwrap();
     }
     shard
 }
@@ -59,12 +53,8 @@ fn every_type_comes_back_in_every_encoding() {
             let reader =
                 SerializedFileReader::new(round_trip(&rows::schema(&types), &shard)).unwrap();
             let chunks = reader.metadata().row_group(0).columns();
-            encodings.extend(
-                chunks
-                    .iter()
-                    .flat_map(|chunk| chunk.encodings())
-                    .map(|e| e.to_string()),
-            );
+            encodings
+                .extend(chunks.iter().flat_map(|chunk| chunk.encodings()).map(|e| e.to_string()));
         }
     }
     assert_eq!(
@@ -75,16 +65,9 @@ fn every_type_comes_back_in_every_encoding() {
 
 #[test]
 fn columns_of_several_pages_come_back() {
-    let types = [
-        Kind::Int8.into(),
-        Kind::Text.into(),
-        ColumnType::array_of(Kind::Uuid),
-    ];
+    let types = [Kind::Int8.into(), Kind::Text.into(), ColumnType::array_of(Kind::Uuid)];
     for pattern in [Pattern::Random, Pattern::Rising, Pattern::FewValues] {
-        round_trip(
-            &rows::schema(&types),
-            &random_shard(&types, 140_000, pattern, 1),
-        );
+        round_trip(&rows::schema(&types), &random_shard(&types, 140_000, pattern, 1));
     }
 }
 
@@ -103,19 +86,12 @@ fn a_value_of_50_megabytes_and_a_thousand_columns_come_back() {
     let large = "0123456789".repeat(5_000_000);
     round_trip(&rows::schema(&[text]), &shard_of(text, &["a", &large]));
     let types = rows::all_types().repeat(23);
-    round_trip(
-        &rows::schema(&types),
-        &random_shard(&types, 3, Pattern::Random, 60),
-    );
+    round_trip(&rows::schema(&types), &random_shard(&types, 3, Pattern::Random, 60));
 }
 
 #[test]
 fn another_reader_sees_values_and_a_text_field_only_where_cells_escape() {
-    let ty = Kind::Decimal {
-        precision: 5,
-        scale: 2,
-    }
-    .into();
+    let ty = Kind::Decimal { precision: 5, scale: 2 }.into();
     let file = |ty, texts| round_trip(&rows::schema(&[ty]), &shard_of(ty, texts));
     assert_eq!(printed(file(ty, &["-1.50"])), ["{c0: -1.50}"]);
     assert_eq!(
@@ -137,12 +113,7 @@ fn a_column_may_have_the_name_of_a_text_field() {
 #[test]
 fn repeated_large_values_stay_shared_in_the_file_and_after_it() {
     let mut rng = Rng::with_seed(2);
-    let set = |_| {
-        format!(
-            "{{{}}}",
-            [(); 200].map(|()| rng.u32(..).to_string()).join(",")
-        )
-    };
+    let set = |_| format!("{{{}}}", [(); 200].map(|()| rng.u32(..).to_string()).join(","));
     let sets: Vec<String> = (0..20).map(set).collect();
     let mut texts: Vec<&str> = (0..3000).map(|_| &*sets[rng.usize(..20)]).collect();
     texts.extend(["{}", "{NULL}"]);
@@ -150,11 +121,7 @@ fn repeated_large_values_stay_shared_in_the_file_and_after_it() {
         let (schema, mut shard) = (rows::schema(&[ty]), shard_of(ty, &texts));
         shard.push_row([Cell::Null]).unwrap();
         let file = round_trip(&schema, &shard);
-        assert!(
-            file.len() < texts.len() * 200 * 8 / 100,
-            "{} bytes",
-            file.len()
-        );
+        assert!(file.len() < texts.len() * 200 * 8 / 100, "{} bytes", file.len());
         assert!(codec(&schema).decode(file).unwrap().bytes() < 2 * shard.bytes());
     }
 }
@@ -179,10 +146,7 @@ fn any_flipped_bit_or_cut_is_an_error() {
         let mut flipped = file.to_vec();
         flipped[at] ^= 1 << (at % 8);
         for damaged in [flipped.into(), file.slice(..at)] {
-            assert!(matches!(
-                codec(&schema).decode(damaged),
-                Err(Error::Damaged(_))
-            ));
+            assert!(matches!(codec(&schema).decode(damaged), Err(Error::Damaged(_))));
         }
     }
 }
@@ -192,11 +156,7 @@ fn the_file_of_another_table_is_an_error() {
     let (int, text) = (Kind::Int8.into(), Kind::Text.into());
     let shard = random_shard(&[int, text], 3, Pattern::Rising, 0);
     let file = round_trip(&rows::schema(&[int, text]), &shard);
-    for other in [
-        &[int][..],
-        &[int, text, text],
-        &[Kind::Timestamp.into(), text],
-    ] {
+    for other in [&[int][..], &[int, text, text], &[Kind::Timestamp.into(), text]] {
         let decoded = codec(&rows::schema(other)).decode(file.clone());
         assert!(matches!(decoded, Err(Error::Damaged(_))));
     }

@@ -26,10 +26,7 @@ fn decode(schema: &Schema, shard: &Shard) -> Columns {
 fn unordered_rows_give_a_sorted_table_and_sorted_indexes() {
     let mut schema = rows::schema(&[Kind::Int4.into(), Kind::Int8.into()]);
     let mut indexed = schema.tables[0].clone();
-    indexed.indexes.push(IndexSchema {
-        name: "by_group".to_owned(),
-        columns: vec![1, 0],
-    });
+    indexed.indexes.push(IndexSchema { name: "by_group".to_owned(), columns: vec![1, 0] });
     schema.tables.push(indexed);
     let group = |id: i64| Some(id.rem_euclid(7)).filter(|&group| group != 6);
     let row = |id| [Cell::Int(id), group(id).map_or(Cell::Null, Cell::Int)];
@@ -45,8 +42,7 @@ fn unordered_rows_give_a_sorted_table_and_sorted_indexes() {
     for (shard, map) in shards.iter().zip(&schema.maps()[1..]) {
         ids.sort_by_key(|&id| (map.index.map(|_| group(id).unwrap_or(i64::MAX)), id));
         let mut expected = Columns::new(&map.types);
-        ids.iter()
-            .for_each(|&id| expected.push_row(map.project(&row(id))).unwrap());
+        ids.iter().for_each(|&id| expected.push_row(map.project(&row(id))).unwrap());
         assert!(decode(&schema, shard) == expected);
     }
 }

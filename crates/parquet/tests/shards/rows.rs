@@ -8,19 +8,14 @@ pub fn schema(types: &[ColumnType]) -> Schema {
     let columns = types
         .iter()
         .enumerate()
-        .map(|(position, &ty)| ColumnSchema {
-            name: format!("c{position}"),
-            ty,
-        });
+        .map(|(position, &ty)| ColumnSchema { name: format!("c{position}"), ty });
     let table = TableSchema {
         name: "t".parse().unwrap(),
         columns: columns.collect(),
         key: vec![0],
         indexes: Vec::new(),
     };
-    Schema {
-        tables: vec![table],
-    }
+    Schema { tables: vec![table] }
 }
 
 /// Every kind, alone and in arrays.
@@ -38,14 +33,8 @@ pub fn all_types() -> Vec<ColumnType> {
         Time,
         Timestamp,
         TimestampTz,
-        Decimal {
-            precision: 18,
-            scale: 2,
-        },
-        WideDecimal {
-            precision: 38,
-            scale: 38,
-        },
+        Decimal { precision: 18, scale: 2 },
+        WideDecimal { precision: 38, scale: 38 },
         Uuid,
         Bytea,
         Text,
@@ -56,11 +45,7 @@ pub fn all_types() -> Vec<ColumnType> {
         Json,
         Other,
     ];
-    [
-        kinds.map(ColumnType::scalar),
-        kinds.map(ColumnType::array_of),
-    ]
-    .concat()
+    [kinds.map(ColumnType::scalar), kinds.map(ColumnType::array_of)].concat()
 }
 
 /// Each of these makes other encodings win.
@@ -83,9 +68,7 @@ pub fn column(ty: ColumnType, rows: usize, pattern: Pattern, holes: u16, rng: &m
         let (mut scratch, mut array) = (Vec::new(), Vec::new());
         let cell = if rng.u16(..256) < holes {
             let texts: [&[u8]; 4] = [b"infinity", b"-infinity", b"NaN", b""];
-            rng.choice(texts)
-                .filter(|_| rng.bool())
-                .map_or(Cell::Null, Cell::Text)
+            rng.choice(texts).filter(|_| rng.bool()).map_or(Cell::Null, Cell::Text)
         } else if ty.array {
             for element in 0..number % 4 {
                 let element = value(ty.kind, number.wrapping_add(element), &mut scratch);

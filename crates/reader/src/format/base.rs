@@ -80,15 +80,7 @@ impl Header {
         let rows = mark_offsets + self.marks() * 4;
         let heap = (rows + self.row_bytes as usize + SLACK).next_multiple_of(8);
         let checksum = heap.saturating_add(self.heap_bytes as usize);
-        Sections {
-            prefix,
-            buckets,
-            mark_heads,
-            mark_offsets,
-            rows,
-            heap,
-            checksum,
-        }
+        Sections { prefix, buckets, mark_heads, mark_offsets, rows, heap, checksum }
     }
 }
 
@@ -146,9 +138,7 @@ impl Base {
             )),
             mark_heads: between(at.mark_heads, at.mark_offsets)?,
             mark_offsets: between(at.mark_offsets, at.rows)?,
-            heads: Arc::new(Heads {
-                prefix: prefix.into(),
-            }),
+            heads: Arc::new(Heads { prefix: prefix.into() }),
             header,
             file,
         })
@@ -161,20 +151,13 @@ impl Base {
 
     /// Maps the part of the file that is too short for a huge page, in one call.
     pub fn populate_tail(&self) {
-        self.file.populate(
-            self.size() / HUGE_PAGE * HUGE_PAGE..self.size(),
-            Access::Read,
-        );
+        self.file.populate(self.size() / HUGE_PAGE * HUGE_PAGE..self.size(), Access::Read);
     }
 
     /// Reads the whole file, and compares it with its checksum.
     pub fn verify(&self) -> Checked<()> {
         let (contents, checksum) = self.file.all().split_last_chunk().ok_or(Damaged)?;
-        if xxh3_64(contents) == u64::from_le_bytes(*checksum) {
-            Ok(())
-        } else {
-            Err(Damaged)
-        }
+        if xxh3_64(contents) == u64::from_le_bytes(*checksum) { Ok(()) } else { Err(Damaged) }
     }
 
     /// The offset after the last row.
@@ -186,10 +169,7 @@ impl Base {
     /// The row at an offset.
     #[inline(always)]
     pub fn row(&self, offset: u32) -> Checked<Row<'_>> {
-        Ok(Row::new(
-            self.data.all().get(offset as usize..).ok_or(Damaged)?,
-            &self.format,
-        ))
+        Ok(Row::new(self.data.all().get(offset as usize..).ok_or(Damaged)?, &self.format))
     }
 
     /// The row at an offset, and the offset of the next.
@@ -197,11 +177,7 @@ impl Base {
     pub fn step(&self, offset: u32) -> Checked<(Row<'_>, u32)> {
         let row = self.row(offset)?;
         let next = offset.wrapping_add(self.header.length.read(row.bytes)? as u32);
-        if next > offset {
-            Ok((row, next))
-        } else {
-            Err(Damaged)
-        }
+        if next > offset { Ok((row, next)) } else { Err(Damaged) }
     }
 
     #[inline(always)]
@@ -213,8 +189,7 @@ impl Base {
     /// Starts to fetch the bucket for a hash.
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: u64) {
-        self.buckets
-            .prefetch(reduce(hash, self.buckets().len()) * size_of::<Bucket>());
+        self.buckets.prefetch(reduce(hash, self.buckets().len()) * size_of::<Bucket>());
     }
 
     /// Starts to fetch the rows that may have this hash, and returns the offset of the likeliest.
@@ -223,9 +198,7 @@ impl Base {
     pub fn guess(&self, hash: u64) -> Option<u32> {
         let at = reduce(hash, self.buckets().len());
         let bucket = self.buckets().get(at)?;
-        let mut candidates = bucket
-            .candidates(hash)
-            .inspect(|&offset| self.prefetch_row(offset));
+        let mut candidates = bucket.candidates(hash).inspect(|&offset| self.prefetch_row(offset));
         let likeliest = candidates.next();
         candidates.for_each(drop);
         if likeliest.is_none() && bucket.is_full() {
@@ -240,8 +213,7 @@ impl Base {
         if let Some([home, next, ..]) = self.buckets().get(reduce(hash, self.buckets().len())..)
             && home.is_full()
         {
-            next.candidates(hash)
-                .for_each(|offset| self.prefetch_row(offset));
+            next.candidates(hash).for_each(|offset| self.prefetch_row(offset));
         }
     }
 
@@ -298,10 +270,7 @@ impl Base {
         let heads = <[u64]>::ref_from_bytes(self.mark_heads.all()).map_err(|_| Damaged)?;
         let follows = |mark| cut.follows(info, self.row(self.mark(mark)?)?);
         let nearby = |mark| self.mark_offsets.prefetch(mark * 4);
-        let Some(mark) = self
-            .heads
-            .count_before(info, heads, cut, nearby, follows)?
-            .checked_sub(1)
+        let Some(mark) = self.heads.count_before(info, heads, cut, nearby, follows)?.checked_sub(1)
         else {
             return Ok(0);
         };

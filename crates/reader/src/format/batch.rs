@@ -38,12 +38,7 @@ impl Map {
             (0..count).for_each(|_| found(None));
             return Ok(());
         };
-        let mut ring = [Lookup {
-            shard,
-            hash: 0,
-            guess: NO_GUESS,
-            flagged: false,
-        }; RING];
+        let mut ring = [Lookup { shard, hash: 0, guess: NO_GUESS, flagged: false }; RING];
 
         for turn in 0..count.div_ceil(GROUP) + STAGES {
             let stage = |behind: usize| {
@@ -51,40 +46,24 @@ impl Map {
                     ..count.min((turn + 1).saturating_sub(behind) * GROUP)
             };
             for at in stage(4) {
-                let Lookup {
-                    shard,
-                    hash,
-                    guess,
-                    flagged,
-                } = ring[at % RING];
+                let Lookup { shard, hash, guess, flagged } = ring[at % RING];
                 found(match shard.base.row(guess) {
                     Ok(row) if !flagged && key(at).matches(&self.info, row)? => Some(row),
                     _ => shard.get_out_of_line(&self.info, key(at), hash, view)?,
                 });
             }
             for at in stage(0) {
-                let (shard, hash) = (
-                    &self.shards[self.shard_of(key(at))?],
-                    key(at).hash(&self.info),
-                );
+                let (shard, hash) =
+                    (&self.shards[self.shard_of(key(at))?], key(at).hash(&self.info));
                 shard.base.prefetch_bucket(hash);
-                ring[at % RING] = Lookup {
-                    shard,
-                    hash,
-                    guess: NO_GUESS,
-                    flagged: false,
-                };
+                ring[at % RING] = Lookup { shard, hash, guess: NO_GUESS, flagged: false };
             }
             for at in stage(1) {
                 let lookup = &mut ring[at % RING];
                 if let Some(offset) = lookup.shard.base.guess(lookup.hash) {
                     lookup.guess = offset;
 
-                    lookup
-                        .shard
-                        .overlay
-                        .iter()
-                        .for_each(|overlay| overlay.prefetch_filter(offset));
+                    lookup.shard.overlay.iter().for_each(|overlay| overlay.prefetch_filter(offset));
                 }
             }
             for at in stage(2) {
@@ -98,10 +77,7 @@ impl Map {
                     overlay.prefetch_slot(lookup.guess);
                 }
             }
-            for lookup in stage(3)
-                .map(|at| &ring[at % RING])
-                .filter(|lookup| lookup.flagged)
-            {
+            for lookup in stage(3).map(|at| &ring[at % RING]).filter(|lookup| lookup.flagged) {
                 lookup
                     .shard
                     .overlay

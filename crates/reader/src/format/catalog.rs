@@ -73,12 +73,7 @@ impl Catalog {
         let describe = |table: &TableSchema| TableInfo {
             id: NEXT_TABLE.fetch_add(1, Ordering::Relaxed) << 32,
             schema: table.clone(),
-            positions: table
-                .columns
-                .iter()
-                .map(|column| column.name.clone())
-                .zip(0..)
-                .collect(),
+            positions: table.columns.iter().map(|column| column.name.clone()).zip(0..).collect(),
         };
         let tables: Vec<_> = schema.tables.iter().map(describe).map(Arc::new).collect();
         let maps: Vec<_> = schema
@@ -86,26 +81,15 @@ impl Catalog {
             .into_iter()
             .map(|map| MapInfo::new(id, tables[map.table].clone(), map))
             .collect();
-        let first_map = (0..maps.len())
-            .filter(|&map| maps[map].schema.index.is_none())
-            .collect();
+        let first_map = (0..maps.len()).filter(|&map| maps[map].schema.index.is_none()).collect();
         let mut spellings = HashMap::new();
         for (position, table) in schema.tables.iter().enumerate() {
             let full = table.name.to_string();
-            spellings.extend(
-                full.strip_prefix("public.")
-                    .map(|short| (short.to_owned(), position)),
-            );
+            spellings
+                .extend(full.strip_prefix("public.").map(|short| (short.to_owned(), position)));
             spellings.insert(full, position);
         }
-        Some(Self {
-            id,
-            checksum: xxh3_64(file),
-            schema,
-            maps,
-            first_map,
-            spellings,
-        })
+        Some(Self { id, checksum: xxh3_64(file), schema, maps, first_map, spellings })
     }
 
     /// Reads the schema file with this id and checksum.
@@ -118,10 +102,7 @@ impl Catalog {
 
     /// The position of the table that `name` spells as in SQL.
     pub fn position(&self, name: &str) -> Option<usize> {
-        let parsed = || {
-            self.spellings
-                .get(&name.parse::<TableName>().ok()?.to_string())
-        };
+        let parsed = || self.spellings.get(&name.parse::<TableName>().ok()?.to_string());
         self.spellings.get(name).or_else(parsed).copied()
     }
 
@@ -135,20 +116,11 @@ impl MapInfo {
     fn new(seed: u64, table: Arc<TableInfo>, schema: MapSchema) -> Self {
         let describe = |&column: &usize| {
             let ty = schema.types[column];
-            KeyColumn {
-                column,
-                ty,
-                plain: ty.sorts_plainly(),
-            }
+            KeyColumn { column, ty, plain: ty.sorts_plainly() }
         };
         let key = schema.key.iter().map(describe).collect();
         let schema = Arc::new(schema);
-        Self {
-            key,
-            seed,
-            wide: Arc::new(RowFormat::wide(table, schema.clone())),
-            schema,
-        }
+        Self { key, seed, wide: Arc::new(RowFormat::wide(table, schema.clone())), schema }
     }
 
     /// The table that this map holds or indexes.

@@ -96,8 +96,7 @@ impl Control {
 
     /// Wakes the waiters in every process. For the writer only.
     pub fn wake(&self) {
-        self.signal()
-            .expose(self.signal().observe().wrapping_add(1));
+        self.signal().expose(self.signal().observe().wrapping_add(1));
         system::wake_all(self.signal());
     }
 }

@@ -34,10 +34,7 @@ impl Bits {
     pub fn allocate(next: &mut usize, least: i64, greatest: i64) -> Self {
         let width = 64 - greatest.wrapping_sub(least).leading_zeros() as usize;
         if width == 0 {
-            return Self {
-                bias: least,
-                ..Self::default()
-            };
+            return Self { bias: least, ..Self::default() };
         }
         if *next % 8 + width > 64 {
             *next = next.next_multiple_of(8);
@@ -55,19 +52,14 @@ impl Bits {
     /// The number in `row`.
     #[inline(always)]
     pub fn read(&self, row: &[u8]) -> Checked<i64> {
-        let word: u64 = read(
-            row.get(self.byte as usize..self.byte as usize + 8)
-                .ok_or(Damaged)?,
-        )?;
+        let word: u64 = read(row.get(self.byte as usize..self.byte as usize + 8).ok_or(Damaged)?)?;
         Ok(((word.wrapping_shr(self.shift) & self.mask) as i64).wrapping_add(self.bias))
     }
 
     /// Sets the number in a row where its bits are still zero.
     #[inline(always)]
     pub fn write(&self, row: &mut [u8], value: i64) {
-        let word = row[self.byte as usize..]
-            .first_chunk_mut()
-            .expect("a row is followed by slack");
+        let word = row[self.byte as usize..].first_chunk_mut().expect("a row is followed by slack");
         let packed = (value.wrapping_sub(self.bias) as u64 & self.mask) << self.shift;
         *word = (u64::from_le_bytes(*word) | packed).to_le_bytes();
     }
@@ -128,9 +120,7 @@ impl Field {
     pub fn bytes<'a>(&self, row: &'a [u8]) -> Checked<&'a [u8]> {
         let start = self.start.read(row)? as usize;
         if self.storage == Self::INLINE {
-            return row
-                .get(start..self.value.read(row)? as usize)
-                .ok_or(Damaged);
+            return row.get(start..self.value.read(row)? as usize).ok_or(Damaged);
         }
         let entry = row.get(row.len().wrapping_sub(start)..).ok_or(Damaged)?;
         let (len, rest) = entry.split_first_chunk().ok_or(Damaged)?;
@@ -163,13 +153,7 @@ impl RowFormat {
         length: Bits,
     ) -> Self {
         let fields = fields.into_iter().zip(map.types.iter().copied()).collect();
-        Self {
-            id: if map.index.is_none() { table.id } else { 0 },
-            fields,
-            length,
-            table,
-            map,
-        }
+        Self { id: if map.index.is_none() { table.id } else { 0 }, fields, length, table, map }
     }
 
     /// The wide format. Its `length` is only that of the packed numbers, where inline bytes start.
@@ -188,28 +172,14 @@ impl RowFormat {
         }
         next = next.next_multiple_of(8);
         for (field, ty) in fields.iter_mut().zip(&map.types) {
-            let (least, greatest) = if ty.is_int() {
-                ty.kind.int_bounds()
-            } else {
-                (0, 0)
-            };
+            let (least, greatest) = if ty.is_int() { ty.kind.int_bounds() } else { (0, 0) };
             field.value =
                 Bits::allocate(&mut next, least, greatest.max(least + i64::from(u32::MAX)));
-            field.start = Bits {
-                mask: u32::MAX.into(),
-                bias: 0,
-                ..field.value
-            };
+            field.start = Bits { mask: u32::MAX.into(), bias: 0, ..field.value };
         }
-        let length = Bits {
-            bias: next as i64 / 8,
-            ..Bits::default()
-        };
+        let length = Bits { bias: next as i64 / 8, ..Bits::default() };
         let mut start = length;
-        for field in fields
-            .iter_mut()
-            .filter(|field| field.storage == Field::INLINE)
-        {
+        for field in fields.iter_mut().filter(|field| field.storage == Field::INLINE) {
             field.start = std::mem::replace(&mut start, field.value);
         }
         Self::new(table, map, fields, length)

@@ -69,9 +69,7 @@ impl Bucket {
             )) as u32
         }
         #[cfg(not(target_arch = "x86_64"))]
-        (0..16).fold(0, |places, place| {
-            places | u32::from(self.tags[place] == tag) << place
-        })
+        (0..16).fold(0, |places, place| places | u32::from(self.tags[place] == tag) << place)
     }
 
     /// The offsets of the rows that may have this hash.

@@ -77,10 +77,7 @@ pub struct Totals {
 impl Totals {
     /// The totals of `rows` rows with this digest.
     pub fn new(rows: u64, digest: Digest) -> Self {
-        Self {
-            rows,
-            digest: zerocopy::transmute!(digest.0),
-        }
+        Self { rows, digest: zerocopy::transmute!(digest.0) }
     }
 
     /// The rows' digest.
@@ -130,11 +127,7 @@ impl Entry {
     pub const COMMIT: u32 = u32::MAX;
 
     fn new(subject: u32, body: [u64; 3]) -> Self {
-        Self {
-            subject,
-            check: xxh3_64(body.as_bytes()) as u32,
-            body,
-        }
+        Self { subject, check: xxh3_64(body.as_bytes()) as u32, body }
     }
 
     /// The entry for a table's new totals.
@@ -192,22 +185,13 @@ impl Layout {
         let (header, entries) = Self::parse(&file, number).map_err(damaged)?;
         // A new file beside known ones was written a moment ago, so mapping its pages reads no disk,
         // and spares the requests that follow their faults.
-        let is_update = mapped
-            .catalog
-            .as_ref()
-            .is_some_and(|catalog| catalog.id == header.schema);
+        let is_update = mapped.catalog.as_ref().is_some_and(|catalog| catalog.id == header.schema);
         let catalog = match &mapped.catalog {
             Some(catalog) if is_update => catalog.clone(),
             _ => {
-                let catalog = Arc::new(Catalog::open(
-                    directory,
-                    header.schema,
-                    header.schema_checksum,
-                )?);
-                *mapped = Mapped {
-                    catalog: Some(catalog.clone()),
-                    ..Mapped::default()
-                };
+                let catalog =
+                    Arc::new(Catalog::open(directory, header.schema, header.schema_checksum)?);
+                *mapped = Mapped { catalog: Some(catalog.clone()), ..Mapped::default() };
                 catalog
             }
         };
@@ -216,11 +200,7 @@ impl Layout {
         }
         let mut shards = vec![Vec::new(); catalog.maps.len()];
         for entry in entries {
-            let info = catalog
-                .maps
-                .get(entry.map as usize)
-                .ok_or(Damaged)
-                .map_err(damaged)?;
+            let info = catalog.maps.get(entry.map as usize).ok_or(Damaged).map_err(damaged)?;
             let base = reuse(&mut mapped.bases, entry.base, || {
                 Base::open(directory, entry.base, info, access).inspect(|base| {
                     if is_update {
@@ -232,9 +212,7 @@ impl Layout {
                 Overlay::open(directory, entry.overlay, entry.base, info, access).inspect(
                     |overlay| {
                         if is_update {
-                            overlay
-                                .file
-                                .populate(0..overlay.header.log_at(), Access::Read)
+                            overlay.file.populate(0..overlay.header.log_at(), Access::Read)
                         }
                     },
                 )
@@ -248,12 +226,7 @@ impl Layout {
             catalog.maps.iter().zip(shards).map(|(info, shards)| {
                 Map::new(info.clone(), shards).map_err(|Damaged| info.damaged())
             });
-        Ok(Self {
-            header,
-            maps: maps.collect::<Result<_>>()?,
-            catalog,
-            file,
-        })
+        Ok(Self { header, maps: maps.collect::<Result<_>>()?, catalog, file })
     }
 
     fn parse(file: &Region, number: u32) -> Checked<(Header, &[ShardEntry])> {
@@ -273,9 +246,7 @@ impl Layout {
         let shards = || self.maps.iter().flat_map(|map| &map.shards);
         Mapped {
             catalog: Some(self.catalog.clone()),
-            bases: shards()
-                .map(|shard| (shard.base.header.id, shard.base.clone()))
-                .collect(),
+            bases: shards().map(|shard| (shard.base.header.id, shard.base.clone())).collect(),
             overlays: shards()
                 .flat_map(|shard| &shard.overlay)
                 .map(|overlay| (overlay.header.id, overlay.clone()))
@@ -286,18 +257,12 @@ impl Layout {
     /// The epoch of this layout's versions.
     #[inline]
     pub fn epoch(&self) -> Epoch {
-        Epoch {
-            number: self.header.epoch[0],
-            nonce: self.header.epoch[1],
-        }
+        Epoch { number: self.header.epoch[0], nonce: self.header.epoch[1] }
     }
 
     #[inline]
     fn entry(&self, entry: u32) -> Checked<Entry> {
-        read(
-            self.file
-                .bytes(self.header.entry_at(entry), size_of::<Entry>())?,
-        )
+        read(self.file.bytes(self.header.entry_at(entry), size_of::<Entry>())?)
     }
 
     /// The version published with this stamp.
@@ -310,10 +275,10 @@ impl Layout {
     }
 
     fn first_totals(&self, table: usize) -> Checked<Totals> {
-        read(self.file.bytes(
-            size_of::<Header>() + table * size_of::<Totals>(),
-            size_of::<Totals>(),
-        )?)
+        read(
+            self.file
+                .bytes(size_of::<Header>() + table * size_of::<Totals>(), size_of::<Totals>())?,
+        )
     }
 
     /// One table's totals at a stamp.

@@ -24,12 +24,7 @@ pub struct Map {
 impl Map {
     /// A map of these shards. Only the first may have an empty base.
     pub fn new(info: MapInfo, shards: Vec<Shard>) -> Checked<Self> {
-        let mut map = Self {
-            info,
-            shards,
-            fences: Vec::new(),
-            heads: Heads::default(),
-        };
+        let mut map = Self { info, shards, fences: Vec::new(), heads: Heads::default() };
         map.find_fences()?;
         Ok(map)
     }
@@ -37,14 +32,10 @@ impl Map {
     /// Brings routing up to date after a change to `shards`.
     pub fn find_fences(&mut self) -> Checked<()> {
         let column = &self.info.key[0];
-        let first_cells = self
-            .shards
-            .iter()
-            .skip(1)
-            .map(|shard| match shard.base.end() {
-                0 => Err(Damaged),
-                _ => shard.base.row(0)?.read(column.column),
-            });
+        let first_cells = self.shards.iter().skip(1).map(|shard| match shard.base.end() {
+            0 => Err(Damaged),
+            _ => shard.base.row(0)?.read(column.column),
+        });
         let cells = first_cells.collect::<Checked<Vec<_>>>()?;
         let last = cells.iter().rfind(|cell| **cell != Cell::Null);
         self.heads = cells
@@ -52,10 +43,7 @@ impl Map {
             .zip(last)
             .map(|(first, last)| Heads::between(column, *first, *last))
             .unwrap_or_default();
-        self.fences = cells
-            .iter()
-            .map(|cell| self.heads.of(column, cell))
-            .collect();
+        self.fences = cells.iter().map(|cell| self.heads.of(column, cell)).collect();
         Ok(())
     }
 
@@ -65,8 +53,7 @@ impl Map {
             return Ok(0);
         }
         let follows = |fence: usize| cut.follows(&self.info, self.shards[fence + 1].base.row(0)?);
-        self.heads
-            .count_before(&self.info, &self.fences, cut, |_| {}, follows)
+        self.heads.count_before(&self.info, &self.fences, cut, |_| {}, follows)
     }
 
     /// The number of the shard that a key belongs in; 0 if there is none.
@@ -82,9 +69,7 @@ impl Map {
         }
         gallop(below, self.fences.len(), move |fence| {
             Ok(self.fences[fence] == head
-                && key
-                    .locate(&self.info, self.shards[fence + 1].base.row(0)?)?
-                    .is_le())
+                && key.locate(&self.info, self.shards[fence + 1].base.row(0)?)?.is_le())
         })
     }
 

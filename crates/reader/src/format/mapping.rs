@@ -59,10 +59,7 @@ impl Region {
     /// Maps the whole file at `path`.
     pub fn open(path: &Path, access: Access) -> Result<Self> {
         let open = || {
-            let file = File::options()
-                .read(true)
-                .write(access == Access::Write)
-                .open(path)?;
+            let file = File::options().read(true).write(access == Access::Write).open(path)?;
             if access == Access::Read {
                 // This fails if the writer is removing the file, which leaves its bytes as they are.
                 let _ = file.try_lock_shared();
@@ -80,17 +77,9 @@ impl Region {
         let reserved = len + alignment;
         // SAFETY: a new mapping, at an address that the kernel picks.
         let space = unsafe {
-            mmap_anonymous(
-                ptr::null_mut(),
-                reserved,
-                ProtFlags::empty(),
-                MapFlags::PRIVATE,
-            )
+            mmap_anonymous(ptr::null_mut(), reserved, ProtFlags::empty(), MapFlags::PRIVATE)
         }?;
-        let reservation = Arc::new(Reservation {
-            start: space as usize,
-            len: reserved,
-        });
+        let reservation = Arc::new(Reservation { start: space as usize, len: reserved });
         let start = space.map_addr(|address| address.next_multiple_of(alignment));
         let protection = match access {
             Access::Read => ProtFlags::READ,
@@ -98,23 +87,10 @@ impl Region {
         };
         if len > 0 {
             // SAFETY: this replaces part of the reservation, which nothing else uses.
-            unsafe {
-                mmap(
-                    start,
-                    len,
-                    protection,
-                    MapFlags::SHARED | MapFlags::FIXED,
-                    file,
-                    0,
-                )
-            }?;
+            unsafe { mmap(start, len, protection, MapFlags::SHARED | MapFlags::FIXED, file, 0) }?;
         }
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?;
-        Ok(Self {
-            start,
-            len,
-            _reservation: reservation,
-        })
+        Ok(Self { start, len, _reservation: reservation })
     }
 
     /// The region's size in bytes.
@@ -134,11 +110,7 @@ impl Region {
 
     /// A part of this region.
     pub fn part(&self, offset: usize, len: usize) -> Checked<Self> {
-        Ok(Self {
-            start: self.locate(offset, len)?,
-            len,
-            ..self.clone()
-        })
+        Ok(Self { start: self.locate(offset, len)?, len, ..self.clone() })
     }
 
     /// Bytes that the writer has finished.

@@ -47,10 +47,7 @@ pub struct Signature {
 
 impl Signature {
     const fn new(magic: &[u8; 4]) -> Self {
-        Self {
-            magic: *magic,
-            version: VERSION,
-        }
+        Self { magic: *magic, version: VERSION }
     }
 
     /// Checks that the file at `path`, which starts with `start`, has this signature.
@@ -73,9 +70,7 @@ impl Signature {
 /// Copies a `T` from the start of `bytes`.
 #[inline(always)]
 fn read<T: FromBytes>(bytes: &[u8]) -> Checked<T> {
-    T::read_from_prefix(bytes)
-        .map(|(value, _)| value)
-        .map_err(|_| Damaged)
+    T::read_from_prefix(bytes).map(|(value, _)| value).map_err(|_| Damaged)
 }
 
 /// A file in the volume's directory, other than the control file.

@@ -79,10 +79,7 @@ impl MapInfo {
 
     /// The cells of a row's key.
     pub fn key_of<'a>(&self, row: Row<'a>) -> Checked<Vec<Cell<'a>>> {
-        self.key
-            .iter()
-            .map(|column| row.read(column.column))
-            .collect()
+        self.key.iter().map(|column| row.read(column.column)).collect()
     }
 }
 
@@ -90,19 +87,13 @@ impl<'k> Cut<'k> {
     /// The place before the keys that start with `cells`.
     #[inline(always)]
     pub fn before(cells: &'k [Cell<'k>]) -> Self {
-        Self {
-            cells,
-            side: Side::Before,
-        }
+        Self { cells, side: Side::Before }
     }
 
     /// The place after them.
     #[inline(always)]
     pub fn after(cells: &'k [Cell<'k>]) -> Self {
-        Self {
-            cells,
-            side: Side::After,
-        }
+        Self { cells, side: Side::After }
     }
 
     /// Whether this place comes after `row`.
@@ -133,10 +124,7 @@ impl<'k> Cut<'k> {
             Side::Before => -1,
             Side::After | Side::AfterText => 1,
         };
-        orders
-            .find(|order| order.is_ne())
-            .unwrap_or_else(|| next(self).cmp(&next(other)))
-            .is_gt()
+        orders.find(|order| order.is_ne()).unwrap_or_else(|| next(self).cmp(&next(other))).is_gt()
     }
 }
 
@@ -154,10 +142,7 @@ impl Heads {
     pub fn between(column: &KeyColumn, first: Cell<'_>, last: Cell<'_>) -> Self {
         let common = |first: &[u8], last: &[u8]| {
             let pairs = first.iter().zip(last).take(Self::LONGEST_PREFIX);
-            pairs
-                .take_while(|(left, right)| left == right)
-                .map(|(byte, _)| *byte)
-                .collect()
+            pairs.take_while(|(left, right)| left == right).map(|(byte, _)| *byte).collect()
         };
         let prefix = match (first, last) {
             (Cell::Bytes(first), Cell::Bytes(last)) if column.plain => common(first, last),
@@ -197,9 +182,7 @@ impl Heads {
             (None, Some(tail)) => {
                 u64::from_be_bytes(*tail).unbounded_shl(64 - 8 * rest.len() as u32)
             }
-            (None, None) => rest
-                .iter()
-                .rfold(0, |head, &byte| head >> 8 | u64::from(byte) << 56),
+            (None, None) => rest.iter().rfold(0, |head, &byte| head >> 8 | u64::from(byte) << 56),
         }
     }
 
@@ -221,23 +204,12 @@ impl Heads {
         while len > 8 {
             let step = len / 8;
             if step <= 8 {
-                [0, len / 2, len]
-                    .into_iter()
-                    .for_each(|at| nearby(start + at));
+                [0, len / 2, len].into_iter().for_each(|at| nearby(start + at));
             }
-            let passed = (1..8)
-                .filter(|way| heads[start + way * step] < head)
-                .count();
-            (start, len) = (
-                start + passed * step,
-                if passed == 7 { len - 7 * step } else { step },
-            );
+            let passed = (1..8).filter(|way| heads[start + way * step] < head).count();
+            (start, len) = (start + passed * step, if passed == 7 { len - 7 * step } else { step });
         }
-        let below = start
-            + heads[start..start + len]
-                .iter()
-                .filter(|&&other| other < head)
-                .count();
+        let below = start + heads[start..start + len].iter().filter(|&&other| other < head).count();
         if heads.get(below) != Some(&head) && cut.side != Side::AfterText {
             return Ok(below);
         }

@@ -155,26 +155,15 @@ impl Overlay {
             }
             let filter = file.part(FILTER, header.slots_at() - FILTER)?;
             let slots = file.part(header.slots_at(), header.log_at() - header.slots_at())?;
-            Ok(Self {
-                filter,
-                header,
-                slots,
-                file: file.clone(),
-                format: info.wide.clone(),
-            })
+            Ok(Self { filter, header, slots, file: file.clone(), format: info.wide.clone() })
         };
-        start
-            .and_then(read)
-            .and_then(parse)
-            .map_err(|Damaged| Error::damaged(path.display()))
+        start.and_then(read).and_then(parse).map_err(|Damaged| Error::damaged(path.display()))
     }
 
     /// One of the writer's counts.
     #[inline]
     pub fn counter(&self, counter: Counter) -> &AtomicU32 {
-        self.file
-            .word32(counter as usize)
-            .expect("the size was checked")
+        self.file.word32(counter as usize).expect("the size was checked")
     }
 
     /// The number of the filter's bit for a row of the base. Neighbouring rows may share one.
@@ -193,8 +182,7 @@ impl Overlay {
     /// Whether the base's row at `offset` may have changed.
     #[inline(always)]
     pub fn may_replace(&self, offset: u32) -> Checked<bool> {
-        self.filter(offset)
-            .map(|(word, bit)| word.observe() & bit != 0)
+        self.filter(offset).map(|(word, bit)| word.observe() & bit != 0)
     }
 
     /// Starts to fetch the filter's word for a row.
@@ -222,9 +210,7 @@ impl Overlay {
     /// The offset from which rows have a later bit in the filter than the one at `offset`.
     #[inline]
     pub fn after_flag(&self, offset: u32) -> u32 {
-        (self.bit(offset) as u32)
-            .wrapping_add(1)
-            .wrapping_shl(self.header.filter_shift)
+        (self.bit(offset) as u32).wrapping_add(1).wrapping_shl(self.header.filter_shift)
     }
 
     /// Depends only on the row's bit, so that a scan can prefetch from the filter alone.
@@ -260,17 +246,9 @@ impl Overlay {
             let slot = self.slots.word64(at * 8)?;
             let entry = slot.observe();
             if entry == 0 || is_match((entry >> 32) as u32, entry as u32)? {
-                return Ok(Probe {
-                    slot,
-                    label,
-                    target: entry as u32,
-                });
+                return Ok(Probe { slot, label, target: entry as u32 });
             }
-            at = if at + 1 == self.header.slots as usize {
-                0
-            } else {
-                at + 1
-            };
+            at = if at + 1 == self.header.slots as usize { 0 } else { at + 1 };
         }
         Err(Damaged)
     }
@@ -279,9 +257,7 @@ impl Overlay {
     #[inline]
     pub fn probe_row(&self, offset: u32) -> Checked<Probe<'_>> {
         let label = offset.wrapping_add(1);
-        self.probe(self.home_of_row(offset), label, |found, _| {
-            Ok(found == label)
-        })
+        self.probe(self.home_of_row(offset), label, |found, _| Ok(found == label))
     }
 
     /// Searches for the node of a key that the base lacks.
@@ -306,10 +282,9 @@ impl Overlay {
     /// A record's row, unless it says that the row is deleted.
     #[inline(always)]
     pub fn row(&self, record: u32) -> Checked<Option<Row<'_>>> {
-        let bytes = self.file.bytes(
-            record as usize + size_of::<Record>(),
-            self.record(record)?.len as usize,
-        )?;
+        let bytes = self
+            .file
+            .bytes(record as usize + size_of::<Record>(), self.record(record)?.len as usize)?;
         Ok((!bytes.is_empty()).then(|| Row::new(bytes, &self.format)))
     }
 
@@ -317,8 +292,7 @@ impl Overlay {
     #[inline]
     pub fn visible(&self, head: u32, view: Stamp) -> Checked<u32> {
         newest_visible(head, view, |record| {
-            self.record(record)
-                .map(|record| (Stamp(record.stamp), record.previous))
+            self.record(record).map(|record| (Stamp(record.stamp), record.previous))
         })
     }
 
@@ -337,8 +311,7 @@ impl Overlay {
     /// The node after `node` on a level, or 0.
     #[inline]
     pub fn next(&self, node: u32, level: usize) -> Checked<u32> {
-        self.node_word(node, node::NEXT + level * 4)
-            .map(Word::observe)
+        self.node_word(node, node::NEXT + level * 4).map(Word::observe)
     }
 
     /// The offset of the base's row before which a node belongs.
@@ -349,8 +322,7 @@ impl Overlay {
 
     /// A row with the node's key.
     pub fn key_row(&self, node: u32) -> Checked<Row<'_>> {
-        self.row(self.node_word(node, node::FIRST)?.observe())?
-            .ok_or(Damaged)
+        self.row(self.node_word(node, node::FIRST)?.observe())?.ok_or(Damaged)
     }
 
     /// The row that a view sees under a node's key.
@@ -412,9 +384,7 @@ impl Overlay {
                 break;
             }
             places.extend((Stamp(record.stamp) <= new).then_some(record.place));
-            at = Some(record.earlier)
-                .filter(|&earlier| earlier < at)
-                .ok_or(Damaged)?;
+            at = Some(record.earlier).filter(|&earlier| earlier < at).ok_or(Damaged)?;
         }
         Ok(places)
     }

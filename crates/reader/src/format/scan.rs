@@ -59,18 +59,12 @@ impl<'a> Run<'a> {
         to: Option<&Cut<'_>>,
     ) -> Checked<Self> {
         let start = from.map_or(Ok(0), |cut| shard.base.seek(info, cut))?;
-        shard
-            .overlay
-            .iter()
-            .for_each(|overlay| overlay.prefetch_filter(start));
+        shard.overlay.iter().for_each(|overlay| overlay.prefetch_filter(start));
         // The writer may add nodes at any moment. Finding the back's node first ensures that the
         // front's is not beyond it.
         let back = match to {
             Some(cut) => Place::new(shard, info, shard.base.seek_from(info, cut, start)?, to)?,
-            None => Place {
-                offset: shard.base.end(),
-                node: 0,
-            },
+            None => Place { offset: shard.base.end(), node: 0 },
         };
         let front = Place::new(shard, info, start, from)?;
         let steps_left = shard.overlay.as_ref().map_or(0, Overlay::step_limit);
@@ -88,10 +82,7 @@ impl<'a> Run<'a> {
 
     /// The overlay, if nodes remain.
     fn nodes(&self) -> Option<&'a Overlay> {
-        self.shard
-            .overlay
-            .as_ref()
-            .filter(|_| self.front.node != self.back.node)
+        self.shard.overlay.as_ref().filter(|_| self.front.node != self.back.node)
     }
 
     fn count_step(&mut self) -> Checked<()> {
@@ -103,9 +94,7 @@ impl<'a> Run<'a> {
     fn prepare(&mut self) -> Checked<()> {
         let from = self.front.offset;
         self.prepared_until = self.back.offset.min(from.saturating_add(WINDOW));
-        self.shard
-            .base
-            .prefetch_rows(from, (self.prepared_until - from).min(1536) as usize);
+        self.shard.base.prefetch_rows(from, (self.prepared_until - from).min(1536) as usize);
         let Some(overlay) = &self.shard.overlay else {
             return Ok(());
         };
@@ -117,9 +106,7 @@ impl<'a> Run<'a> {
             offset = overlay.next_flagged(overlay.after_flag(offset), self.prepared_until)?;
         }
         self.prepared_until = offset;
-        flagged[..count]
-            .iter()
-            .for_each(|&offset| overlay.prefetch_record(offset));
+        flagged[..count].iter().for_each(|&offset| overlay.prefetch_record(offset));
         Ok(())
     }
 
@@ -167,9 +154,7 @@ impl<'a> Run<'a> {
             (None, 0) => overlay.seek(info, u32::MAX, None)?.0[0],
             (None, back) => {
                 let key = info.key_of(overlay.key_row(back)?)?;
-                overlay
-                    .seek(info, overlay.anchor(back)?, Some(&Cut::before(&key)))?
-                    .0[0]
+                overlay.seek(info, overlay.anchor(back)?, Some(&Cut::before(&key)))?.0[0]
             }
         };
         Ok(*self.last_node.insert(node))
@@ -192,8 +177,7 @@ impl<'a> Run<'a> {
                     base.offsets_before(self.back.offset, &mut self.behind)?;
                 }
                 self.back.offset = self.behind.pop().ok_or(Damaged)?;
-                self.shard
-                    .current(self.back.offset, base.row(self.back.offset)?, view)?
+                self.shard.current(self.back.offset, base.row(self.back.offset)?, view)?
             } else {
                 return Ok(None);
             };
@@ -218,13 +202,7 @@ impl<'a> Rows<'a> {
     /// All that a view sees in some neighbouring shards.
     #[doc(hidden)]
     pub fn of_shards(info: &'a MapInfo, shards: &'a [Shard], view: Stamp) -> Self {
-        Self {
-            info,
-            view,
-            front: None,
-            middle: shards,
-            back: None,
-        }
+        Self { info, view, front: None, middle: shards, back: None }
     }
 
     /// What a view sees between two places, of which `from` must not be the later.
@@ -251,11 +229,7 @@ impl<'a> Rows<'a> {
 
     fn advance(&mut self) -> Checked<Option<Row<'a>>> {
         loop {
-            if let Some(row) = self
-                .front
-                .as_mut()
-                .map_or(Ok(None), |run| run.next(self.view))?
-            {
+            if let Some(row) = self.front.as_mut().map_or(Ok(None), |run| run.next(self.view))? {
                 return Ok(Some(row));
             }
             self.front = match self.middle.split_off_first() {
@@ -268,10 +242,8 @@ impl<'a> Rows<'a> {
 
     fn advance_back(&mut self) -> Checked<Option<Row<'a>>> {
         loop {
-            if let Some(row) = self
-                .back
-                .as_mut()
-                .map_or(Ok(None), |run| run.next_back(self.info, self.view))?
+            if let Some(row) =
+                self.back.as_mut().map_or(Ok(None), |run| run.next_back(self.info, self.view))?
             {
                 return Ok(Some(row));
             }
@@ -314,8 +286,6 @@ impl<'a> Iterator for Rows<'a> {
 
 impl DoubleEndedIterator for Rows<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.advance_back()
-            .map_err(|Damaged| self.fail())
-            .transpose()
+        self.advance_back().map_err(|Damaged| self.fail()).transpose()
     }
 }

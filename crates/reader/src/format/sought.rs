@@ -30,9 +30,7 @@ pub trait Sought: Copy {
 impl Sought for &[Cell<'_>] {
     #[inline(always)]
     fn hash(self, info: &MapInfo) -> u64 {
-        self.iter()
-            .zip(&info.key)
-            .fold(info.seed, |hash, (cell, column)| column.hash(hash, cell))
+        self.iter().zip(&info.key).fold(info.seed, |hash, (cell, column)| column.hash(hash, cell))
     }
 
     #[inline(always)]

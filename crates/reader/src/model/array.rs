@@ -13,10 +13,7 @@ pub struct Elements<'a> {
 impl Kind {
     /// The elements in the canonical bytes of an array of this kind.
     pub fn elements(self, array: &[u8]) -> Elements<'_> {
-        Elements {
-            kind: self,
-            rest: array,
-        }
+        Elements { kind: self, rest: array }
     }
 
     /// Appends an element to the canonical bytes of an array of this kind.
@@ -70,11 +67,8 @@ pub(super) fn parse(kind: Kind, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
             rest = unquote(quoted, &mut unquoted)?;
             element = &unquoted[..];
         } else {
-            (element, rest) = rest.split_at(
-                rest.iter()
-                    .position(|&byte| byte == b',')
-                    .unwrap_or(rest.len()),
-            );
+            (element, rest) =
+                rest.split_at(rest.iter().position(|&byte| byte == b',').unwrap_or(rest.len()));
             if element.starts_with(b"{") || element == b"NULL" {
                 return None;
             }
@@ -108,12 +102,8 @@ fn unquote<'a>(mut text: &'a [u8], element: &mut Vec<u8>) -> Option<&'a [u8]> {
 }
 
 pub(super) fn format(kind: Kind, array: &[u8], out: &mut Vec<u8>) {
-    let special = |byte: &u8| {
-        matches!(
-            byte,
-            b'"' | b'\\' | b'{' | b'}' | b',' | b' ' | b'\t'..=b'\r'
-        )
-    };
+    let special =
+        |byte: &u8| matches!(byte, b'"' | b'\\' | b'{' | b'}' | b',' | b' ' | b'\t'..=b'\r');
     let mut text = Vec::new();
     out.push(b'{');
     for (position, element) in kind.elements(array).enumerate() {

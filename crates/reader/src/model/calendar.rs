@@ -13,31 +13,20 @@ const DAYS_IN_400_YEARS: i64 = 146_097;
 const DAYS_TO_1970: i64 = 719_468;
 
 fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month > 2 {
-        (year, month - 3)
-    } else {
-        (year - 1, month + 9)
-    };
+    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
     year * 365 + leap_days + (153 * month + 2) / 5 + day - 1 - DAYS_TO_1970
 }
 
 fn civil_from_days(days: i64) -> (i64, i64, i64) {
     let days = days.saturating_add(DAYS_TO_1970);
-    let (era, day) = (
-        days.div_euclid(DAYS_IN_400_YEARS),
-        days.rem_euclid(DAYS_IN_400_YEARS),
-    );
+    let (era, day) = (days.div_euclid(DAYS_IN_400_YEARS), days.rem_euclid(DAYS_IN_400_YEARS));
     let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
     let day = day - (year * 365 + year / 4 - year / 100);
     let month = (5 * day + 2) / 153;
     let day = day - (153 * month + 2) / 5 + 1;
     let year = era * 400 + year;
-    if month < 10 {
-        (year, month + 3, day)
-    } else {
-        (year + 1, month - 9, day)
-    }
+    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
 }
 
 fn two_digits(text: &[u8], at: usize) -> Option<i64> {
@@ -46,9 +35,8 @@ fn two_digits(text: &[u8], at: usize) -> Option<i64> {
 
 /// Reads the date that starts `text` and the era that ends it, and returns what lies between.
 fn split_date(text: &[u8]) -> Option<(i64, &[u8])> {
-    let (text, before_christ) = text
-        .strip_suffix(b" BC")
-        .map_or((text, false), |text| (text, true));
+    let (text, before_christ) =
+        text.strip_suffix(b" BC").map_or((text, false), |text| (text, true));
     let (year, rest) = text.split_at(text.iter().take(8).position(|&byte| byte == b'-')?);
     let year = parse_digits(year)? as i64;
     let (month, day) = (two_digits(rest, 1)?, two_digits(rest, 4)?);
@@ -81,10 +69,7 @@ fn parse_clock(text: &[u8]) -> Option<i128> {
 }
 
 pub(super) fn parse_time(text: &[u8]) -> Option<i64> {
-    parse_clock(text)?
-        .try_into()
-        .ok()
-        .filter(|&micros| micros <= DAY)
+    parse_clock(text)?.try_into().ok().filter(|&micros| micros <= DAY)
 }
 
 /// Also takes RFC 3339's `T`, `Z` and offsets, in which people write keys.
@@ -93,9 +78,7 @@ pub(super) fn parse_timestamp(text: &[u8], zoned: bool) -> Option<i64> {
     let [b' ' | b'T', rest @ ..] = rest else {
         return parse_date(text)?.checked_mul(DAY);
     };
-    let zone_at = rest
-        .iter()
-        .rposition(|byte| zoned && matches!(byte, b'+' | b'-' | b'Z'));
+    let zone_at = rest.iter().rposition(|byte| zoned && matches!(byte, b'+' | b'-' | b'Z'));
     let (time, zone) = rest.split_at(zone_at.unwrap_or(rest.len()));
     let minutes = match zone {
         [] | b"Z" | b"+00" => 0,
@@ -103,13 +86,8 @@ pub(super) fn parse_timestamp(text: &[u8], zoned: bool) -> Option<i64> {
         [b'+' | b'-', _, _, b':', _, _] => two_digits(zone, 1)? * 60 + two_digits(zone, 4)?,
         _ => return None,
     };
-    let east = if zone.starts_with(b"-") {
-        -minutes
-    } else {
-        minutes
-    };
-    days.checked_mul(DAY)?
-        .checked_add(parse_time(time)? - east * 60 * SECOND)
+    let east = if zone.starts_with(b"-") { -minutes } else { minutes };
+    days.checked_mul(DAY)?.checked_add(parse_time(time)? - east * 60 * SECOND)
 }
 
 /// The length by which PostgreSQL compares an interval, in microseconds: a month is 30 days.

@@ -68,10 +68,7 @@ impl Span {
             "a shard's column is smaller than 4 GiB"
         );
         data.extend_from_slice(bytes);
-        Self {
-            start,
-            len: bytes.len() as u32,
-        }
+        Self { start, len: bytes.len() as u32 }
     }
 }
 
@@ -84,10 +81,7 @@ impl Column {
         let values = if ty.is_int() {
             Values::Int(Vec::new())
         } else {
-            Values::Bytes {
-                spans: Vec::new(),
-                data: Vec::new(),
-            }
+            Values::Bytes { spans: Vec::new(), data: Vec::new() }
         };
         Self {
             values,
@@ -202,9 +196,7 @@ impl Columns {
 
     /// No rows, in columns of these types.
     pub fn new(types: &[ColumnType]) -> Self {
-        Self {
-            columns: types.iter().copied().map(Column::new).collect(),
-        }
+        Self { columns: types.iter().copied().map(Column::new).collect() }
     }
 
     /// The number of rows.

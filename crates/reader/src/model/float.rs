@@ -6,13 +6,7 @@ use std::iter::repeat_n;
 use std::str::FromStr;
 
 pub(super) fn format_f32(value: f32, out: &mut Vec<u8>) {
-    format(
-        value.abs(),
-        value.into(),
-        f32::MANTISSA_DIGITS,
-        f32::DIGITS,
-        out,
-    );
+    format(value.abs(), value.into(), f32::MANTISSA_DIGITS, f32::DIGITS, out);
 }
 
 pub(super) fn format_f64(value: f64, out: &mut Vec<u8>) {
@@ -63,19 +57,14 @@ impl Digits {
             significand /= 10;
             exponent += 1;
         }
-        Self {
-            significand,
-            exponent,
-        }
+        Self { significand, exponent }
     }
 
     /// A midpoint needs exactly one bit more than a float has. One with a fraction is never the
     /// shortest, because the float beside it has fewer digits.
     fn is_midpoint(&self, mantissa_bits: u32) -> bool {
         let odd = self.significand >> self.significand.trailing_zeros();
-        let fives = u32::try_from(self.exponent)
-            .ok()
-            .and_then(|power| 5u64.checked_pow(power));
+        let fives = u32::try_from(self.exponent).ok().and_then(|power| 5u64.checked_pow(power));
         fives
             .and_then(|fives| fives.checked_mul(odd))
             .is_some_and(|bits| bits.ilog2() == mantissa_bits)

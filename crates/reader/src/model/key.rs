@@ -123,10 +123,8 @@ impl Kind {
                 write_stuffed(&text.to_ascii_lowercase(), out)
             }
             Kind::Citext { .. } => {
-                let folded: String = String::from_utf8_lossy(text)
-                    .chars()
-                    .flat_map(char::to_lowercase)
-                    .collect();
+                let folded: String =
+                    String::from_utf8_lossy(text).chars().flat_map(char::to_lowercase).collect();
                 write_stuffed(folded.as_bytes(), out);
             }
             _ => write_stuffed(text, out),

@@ -19,10 +19,7 @@ pub struct TableName {
 impl TableName {
     /// Takes both parts literally.
     pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
-        Self {
-            schema: schema.into(),
-            name: name.into(),
-        }
+        Self { schema: schema.into(), name: name.into() }
     }
 }
 
@@ -67,10 +64,7 @@ impl fmt::Display for TableName {
 pub fn parse_identifier(text: &str) -> Result<String, ParseError> {
     match split_identifier(text) {
         Some((name, "")) => Ok(name),
-        _ => Err(ParseError::new(
-            text,
-            r#"a name as in SQL, such as price or "Unit Price""#,
-        )),
+        _ => Err(ParseError::new(text, r#"a name as in SQL, such as price or "Unit Price""#)),
     }
 }
 

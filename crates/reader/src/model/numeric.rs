@@ -3,8 +3,7 @@
 use std::iter::repeat_n;
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
-    text.strip_prefix(b"-")
-        .map_or((false, text), |rest| (true, rest))
+    text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest))
 }
 
 /// Reads from 1 to 19 digits.
@@ -14,19 +13,14 @@ pub(super) fn parse_digits(text: &[u8]) -> Option<u64> {
         return None;
     }
     text.iter().try_fold(0, |value, byte| {
-        byte.is_ascii_digit()
-            .then(|| value * 10 + u64::from(byte - b'0'))
+        byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'))
     })
 }
 
 pub(super) fn parse_integer(text: &[u8]) -> Option<i64> {
     let (negative, digits) = split_sign(text);
     let magnitude = parse_digits(digits)?;
-    if negative {
-        0i64.checked_sub_unsigned(magnitude)
-    } else {
-        magnitude.try_into().ok()
-    }
+    if negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() }
 }
 
 /// Splits a plain decimal into its sign, whole digits and fraction, less any zeros at either end.
@@ -34,11 +28,7 @@ fn split_decimal(text: &[u8]) -> Option<(bool, &[u8], &[u8])> {
     let (negative, text) = split_sign(text);
     let (mut whole, rest) =
         text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    let mut fraction = if rest.is_empty() {
-        rest
-    } else {
-        rest.strip_prefix(b".")?
-    };
+    let mut fraction = if rest.is_empty() { rest } else { rest.strip_prefix(b".")? };
     if whole.len() + fraction.len() == 0 || !fraction.iter().all(u8::is_ascii_digit) {
         return None;
     }
@@ -88,10 +78,7 @@ pub(super) fn write_key(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
                 let length = (whole.len() as u32).to_be_bytes();
                 out.push(if negative { 2 } else { 4 });
                 out.extend(
-                    [&length, whole, fraction, &[0]]
-                        .into_iter()
-                        .flatten()
-                        .map(|byte| byte ^ flip),
+                    [&length, whole, fraction, &[0]].into_iter().flatten().map(|byte| byte ^ flip),
                 );
             }
         },

@@ -41,11 +41,7 @@ pub fn push(out: &mut Vec<u8>, cell: Cell<'_>) {
 
 fn push_long(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
     out.push(tag);
-    out.extend(
-        u32::try_from(bytes.len())
-            .expect("a value is smaller than 4 GiB")
-            .to_le_bytes(),
-    );
+    out.extend(u32::try_from(bytes.len()).expect("a value is smaller than 4 GiB").to_le_bytes());
     out.extend_from_slice(bytes);
 }
 
@@ -109,9 +105,7 @@ impl<'a> Fields<'a> {
             UNCHANGED => return Ok(None),
             INT..=LAST_INT => {
                 let bytes = self.take_bytes(usize::from(tag - INT))?;
-                let zigzag = bytes
-                    .iter()
-                    .rfold(0, |value, &byte| value << 8 | u64::from(byte));
+                let zigzag = bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
                 Cell::Int((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
             }
             LONG_BYTES => Cell::Bytes(self.take_long()?),

@@ -71,18 +71,11 @@ impl Schema {
             let map = |index, columns: Vec<usize>, key| MapSchema {
                 table: number,
                 index,
-                types: columns
-                    .iter()
-                    .map(|&column| table.columns[column].ty)
-                    .collect(),
+                types: columns.iter().map(|&column| table.columns[column].ty).collect(),
                 columns,
                 key,
             };
-            maps.push(map(
-                None,
-                (0..table.columns.len()).collect(),
-                table.key.clone(),
-            ));
+            maps.push(map(None, (0..table.columns.len()).collect(), table.key.clone()));
             for (position, index) in table.indexes.iter().enumerate() {
                 let columns = [&index.columns[..], &table.key].concat();
                 let key = (0..columns.len()).collect();
@@ -104,11 +97,7 @@ impl Schema {
                     table.name
                 ));
             }
-            if let Some(column) = table
-                .columns
-                .iter()
-                .find(|column| !column.ty.kind.is_valid())
-            {
+            if let Some(column) = table.columns.iter().find(|column| !column.ty.kind.is_valid()) {
                 return Err(format!(
                     "column {} of {} has an impossible type",
                     column.name, table.name

@@ -42,12 +42,7 @@ pub(super) fn parse_int(kind: Kind, text: &[u8]) -> Option<i64> {
             b"f" | b"false" => 0,
             _ => return None,
         },
-        Kind::Float4 => str::from_utf8(text)
-            .ok()?
-            .parse::<f32>()
-            .ok()?
-            .to_bits()
-            .into(),
+        Kind::Float4 => str::from_utf8(text).ok()?.parse::<f32>().ok()?.to_bits().into(),
         Kind::Float8 => str::from_utf8(text).ok()?.parse::<f64>().ok()?.to_bits() as i64,
         Kind::Date => calendar::parse_date(text)?,
         Kind::Time => calendar::parse_time(text)?,

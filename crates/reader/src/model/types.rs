@@ -200,18 +200,11 @@ impl Kind {
 impl ColumnType {
     /// The type for a built-in type's OID and modifier. Any other OID gives [`Kind::Other`].
     pub fn of(oid: u32, typmod: i32) -> Self {
-        match BUILT_IN
-            .iter()
-            .find(|(scalar, array, _)| oid == *scalar || oid == *array)
-        {
-            Some(&(_, array, Kind::Numeric)) => Self {
-                kind: Kind::numeric(typmod),
-                array: oid == array,
-            },
-            Some(&(_, array, kind)) => Self {
-                kind,
-                array: oid == array,
-            },
+        match BUILT_IN.iter().find(|(scalar, array, _)| oid == *scalar || oid == *array) {
+            Some(&(_, array, Kind::Numeric)) => {
+                Self { kind: Kind::numeric(typmod), array: oid == array }
+            }
+            Some(&(_, array, kind)) => Self { kind, array: oid == array },
             None => Self::scalar(Kind::Other),
         }
     }

@@ -40,10 +40,7 @@ impl FromStr for Epoch {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let parse = || {
             let (number, nonce) = text.split_once('-')?;
-            Some(Self {
-                number: parse_hex(number, 8)? as u32,
-                nonce: parse_hex(nonce, 8)? as u32,
-            })
+            Some(Self { number: parse_hex(number, 8)? as u32, nonce: parse_hex(nonce, 8)? as u32 })
         };
         parse().ok_or_else(|| ParseError::new(text, "an epoch, such as 00000003-9f2c41aa"))
     }
@@ -61,16 +58,10 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let parse = || {
             let (epoch, position) = text.rsplit_once('-')?;
-            Some(Self {
-                epoch: epoch.parse().ok()?,
-                position: parse_hex(position, 16)? as u64,
-            })
+            Some(Self { epoch: epoch.parse().ok()?, position: parse_hex(position, 16)? as u64 })
         };
         parse().ok_or_else(|| {
-            ParseError::new(
-                text,
-                "a version, such as 00000003-9f2c41aa-00000000016b3748",
-            )
+            ParseError::new(text, "a version, such as 00000003-9f2c41aa-00000000016b3748")
         })
     }
 }

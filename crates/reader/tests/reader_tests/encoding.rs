@@ -7,11 +7,7 @@ use tablecast::model::{Cell, Digest, Epoch, Lsn, TableName, Version, row};
 fn table_names_read_as_in_sql_and_print_so_that_they_read_back() {
     for (text, schema, name) in [
         ("Products", "public", "products"),
-        (
-            r#" Shop . "Order ""Lines"".x" "#,
-            "shop",
-            r#"Order "Lines".x"#,
-        ),
+        (r#" Shop . "Order ""Lines"".x" "#, "shop", r#"Order "Lines".x"#),
         ("Товары$1", "public", "Товары$1"),
         (r#""a b"."1""#, "a b", "1"),
     ] {
@@ -19,16 +15,7 @@ fn table_names_read_as_in_sql_and_print_so_that_they_read_back() {
         assert_eq!(parsed, TableName::new(schema, name));
         assert_eq!(parsed.to_string().parse(), Ok(parsed));
     }
-    for text in [
-        "",
-        "a.b.c",
-        "a b",
-        "1a",
-        r#""""#,
-        r#""open"#,
-        "a.",
-        "t; DROP TABLE t",
-    ] {
+    for text in ["", "a.b.c", "a b", "1a", r#""""#, r#""open"#, "a.", "t; DROP TABLE t"] {
         assert!(text.parse::<TableName>().is_err(), "{text}");
     }
 }
@@ -37,27 +24,17 @@ fn table_names_read_as_in_sql_and_print_so_that_they_read_back() {
 fn versions_sort_as_their_text_does() {
     let rng = &mut Rng::with_seed(1);
     let mut random = || Version {
-        epoch: Epoch {
-            number: rng.u32(..20),
-            nonce: rng.u32(..2),
-        },
+        epoch: Epoch { number: rng.u32(..20), nonce: rng.u32(..2) },
         position: rng.u64(..) >> rng.u32(..64),
     };
     for _ in 0..1000 {
         let (left, right) = (random(), random());
         assert_eq!(left.cmp(&right), left.to_string().cmp(&right.to_string()));
         assert_eq!(left.to_string().parse(), Ok(left));
-        assert_eq!(
-            Lsn(left.position).to_string().parse(),
-            Ok(Lsn(left.position))
-        );
+        assert_eq!(Lsn(left.position).to_string().parse(), Ok(Lsn(left.position)));
     }
     assert_eq!("1/a0".parse(), Ok(Lsn(0x1_0000_00a0)));
-    assert!(
-        ["", "1", "/1", "+1/1", "123456789/0"]
-            .iter()
-            .all(|text| text.parse::<Lsn>().is_err())
-    );
+    assert!(["", "1", "/1", "+1/1", "123456789/0"].iter().all(|text| text.parse::<Lsn>().is_err()));
     assert!("1-2-3".parse::<Version>().is_err());
 }
 
@@ -74,10 +51,7 @@ fn rows_read_back_and_any_cut_or_garbage_is_an_error_or_a_shorter_row() {
     ];
     let cells = [&ints[..], &others].concat();
     let encoded = row::encode(cells.iter().copied());
-    assert_eq!(
-        row::cells(&encoded).collect::<Result<Vec<_>, _>>(),
-        Ok(cells.clone())
-    );
+    assert_eq!(row::cells(&encoded).collect::<Result<Vec<_>, _>>(), Ok(cells.clone()));
     for end in 0..encoded.len() {
         let read = row::cells(&encoded[..end]).collect::<Result<Vec<_>, _>>();
         assert!(
@@ -85,10 +59,7 @@ fn rows_read_back_and_any_cut_or_garbage_is_an_error_or_a_shorter_row() {
                 || read.is_ok_and(|read| read.len() < cells.len() && cells.starts_with(&read))
         );
     }
-    assert_eq!(
-        row::fields(&[13, 0]).collect::<Vec<_>>(),
-        [Err(row::Malformed)]
-    );
+    assert_eq!(row::fields(&[13, 0]).collect::<Vec<_>>(), [Err(row::Malformed)]);
 }
 
 #[test]

@@ -6,11 +6,7 @@ use tablecast_testbed::Postgres;
 /// Has PostgreSQL print and rank `values`, which are of the SQL type `ty`, and returns how many
 /// of them escape.
 fn check(postgres: &Postgres, ty: &str, values: &str) -> usize {
-    let collate = if ty.contains("char") || ty.starts_with("text") {
-        r#"COLLATE "C""#
-    } else {
-        ""
-    };
+    let collate = if ty.contains("char") || ty.starts_with("text") { r#"COLLATE "C""# } else { "" };
     let output = postgres.psql(&format!(
         "SET TimeZone = 'UTC'; SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 1;
          CREATE TEMP TABLE t (v {ty} {collate}); DO $$ BEGIN PERFORM setseed(0.5); END $$;
@@ -82,11 +78,7 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
         );
     }
     expect("bool", random(2, "i = 1"), 0);
-    expect(
-        "int2",
-        with(random(100, "(random() * 100)::int"), "-32768;32767"),
-        0,
-    );
+    expect("int2", with(random(100, "(random() * 100)::int"), "-32768;32767"), 0);
     expect(
         "int8",
         with(
@@ -99,10 +91,7 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
     expect(
         "date",
         with(
-            random(
-                20_000,
-                "date '2000-01-01' + ((random() - 0.5) * 4900000)::int",
-            ),
+            random(20_000, "date '2000-01-01' + ((random() - 0.5) * 4900000)::int"),
             "4714-11-24 BC;5874897-12-31;0001-01-01;0001-12-31 BC;infinity;-infinity",
         ),
         2,
@@ -119,10 +108,8 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
         0,
     );
     for ty in ["timestamp", "timestamptz"] {
-        let values = random(
-            10_000,
-            "timestamp '2000-01-01' + (random() - 0.4) * interval '5000000 days'",
-        );
+        let values =
+            random(10_000, "timestamp '2000-01-01' + (random() - 0.4) * interval '5000000 days'");
         expect(
             ty,
             with(
@@ -139,21 +126,11 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
                 "(random() - 0.5)::numeric * 10::numeric ^ ({precision} - {scale} - i % {precision})"
             ),
         );
-        expect(
-            &format!("numeric({precision}, {scale})"),
-            with(values, "0;NaN"),
-            1,
-        );
+        expect(&format!("numeric({precision}, {scale})"), with(values, "0;NaN"), 1);
     }
-    let numerics = random(
-        5000,
-        "round((random() - 0.5)::numeric * 10::numeric ^ (i % 70 - 5), i % 4)",
-    );
-    expect(
-        "numeric",
-        with(numerics, "0;0.00;1;1.0;NaN;Infinity;-Infinity"),
-        0,
-    );
+    let numerics =
+        random(5000, "round((random() - 0.5)::numeric * 10::numeric ^ (i % 70 - 5), i % 4)");
+    expect("numeric", with(numerics, "0;0.00;1;1.0;NaN;Infinity;-Infinity"), 0);
     let part = "(random() * 6 - 3)::int";
     expect(
         "interval",
@@ -176,13 +153,7 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
     );
     expect(
         "char(4)",
-        with(
-            random(
-                500,
-                "translate(left(md5(i::text), i % 4), '01234', E'  \\t\\tя')",
-            ),
-            "",
-        ),
+        with(random(500, "translate(left(md5(i::text), i % 4), '01234', E'  \\t\\tя')"), ""),
         0,
     );
 
@@ -211,10 +182,7 @@ fn every_type_prints_and_sorts_as_in_postgresql() {
     ] {
         expect(
             &format!("{ty}[]"),
-            with(
-                random(100, &format!("array_fill({element}, ARRAY[i % 3])")),
-                "{NULL}",
-            ),
+            with(random(100, &format!("array_fill({element}, ARRAY[i % 3])")), "{NULL}"),
             1,
         );
     }

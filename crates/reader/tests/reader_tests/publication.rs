@@ -13,11 +13,7 @@ impl<const FENCED: bool> Word for Modelled<FENCED> {
     type Value = u64;
 
     fn get(&self, ordering: Ordering) -> u64 {
-        assert_eq!(
-            ordering,
-            Ordering::Relaxed,
-            "nothing else is allowed on a read-only page"
-        );
+        assert_eq!(ordering, Ordering::Relaxed, "nothing else is allowed on a read-only page");
         self.0.load(ordering)
     }
 

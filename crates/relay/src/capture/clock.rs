@@ -22,17 +22,13 @@ impl Clock {
         // record. The stream can go no further, though no commit is missing.
         let is_torn = now.flushed.is_multiple_of(WAL_PAGE_BYTES)
             && now.flushed <= through + WAL_PAGE_BYTES
-            && self
-                .ahead
-                .back()
-                .is_some_and(|before| before.flushed == now.flushed);
+            && self.ahead.back().is_some_and(|before| before.flushed == now.flushed);
         if self.ahead.len() < REMEMBERED_MOMENTS || is_torn {
             self.ahead.push_back(now);
         }
         self.as_of = self.as_of.max(commit_time.unwrap_or_default());
-        while let Some(reached) = self
-            .ahead
-            .pop_front_if(|moment| moment.flushed <= through || is_torn)
+        while let Some(reached) =
+            self.ahead.pop_front_if(|moment| moment.flushed <= through || is_torn)
         {
             self.as_of = self.as_of.max(reached.time);
         }
@@ -47,65 +43,15 @@ mod tests {
     #[test]
     fn a_moment_counts_only_once_the_stream_has_reached_it() {
         let mut clock = Clock::default();
-        assert_eq!(
-            clock.as_of(
-                10,
-                Some(3),
-                Moment {
-                    flushed: 50,
-                    time: 100
-                }
-            ),
-            3
-        );
-        assert_eq!(
-            clock.as_of(
-                50,
-                None,
-                Moment {
-                    flushed: 60,
-                    time: 101
-                }
-            ),
-            100
-        );
-        assert_eq!(
-            clock.as_of(
-                60,
-                None,
-                Moment {
-                    flushed: 60,
-                    time: 102
-                }
-            ),
-            102
-        );
+        assert_eq!(clock.as_of(10, Some(3), Moment { flushed: 50, time: 100 }), 3);
+        assert_eq!(clock.as_of(50, None, Moment { flushed: 60, time: 101 }), 100);
+        assert_eq!(clock.as_of(60, None, Moment { flushed: 60, time: 102 }), 102);
     }
 
     #[test]
     fn a_log_that_stays_flushed_to_the_middle_of_a_record_does_not_age_the_copy() {
         let mut clock = Clock::default();
-        assert_eq!(
-            clock.as_of(
-                8100,
-                None,
-                Moment {
-                    flushed: 8192,
-                    time: 100
-                }
-            ),
-            0
-        );
-        assert_eq!(
-            clock.as_of(
-                8100,
-                None,
-                Moment {
-                    flushed: 8192,
-                    time: 101
-                }
-            ),
-            101
-        );
+        assert_eq!(clock.as_of(8100, None, Moment { flushed: 8192, time: 100 }), 0);
+        assert_eq!(clock.as_of(8100, None, Moment { flushed: 8192, time: 101 }), 101);
     }
 }

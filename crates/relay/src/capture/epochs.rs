@@ -43,14 +43,9 @@ pub(super) async fn settle(
 ) -> Result<Epochs> {
     let Context { history, names, .. } = context;
     let known = history.epochs().await?;
-    let confirmed = postgres::slot_state(db, names)
-        .await?
-        .and_then(|slot| slot.confirmed);
+    let confirmed = postgres::slot_state(db, names).await?.and_then(|slot| slot.confirmed);
     let mut open = Vec::new();
-    let mut cause = Some(Problem::new(
-        "FirstSnapshot",
-        "the dataset has no snapshot yet",
-    ));
+    let mut cause = Some(Problem::new("FirstSnapshot", "the dataset has no snapshot yet"));
     let mut drifts = 0;
     for &epoch in known.iter().take(MOST_OPEN_EPOCHS).rev() {
         cause = history.note(epoch, Note::End).await?;
@@ -81,12 +76,7 @@ pub(super) async fn settle(
     let mut newest = known.first().copied();
     let mut held_back = None;
     if let Some(cause) = cause {
-        let opening = Opening {
-            context,
-            epoch: EpochRecord::next_epoch(newest),
-            cause,
-            drifts,
-        };
+        let opening = Opening { context, epoch: EpochRecord::next_epoch(newest), cause, drifts };
         match opening.open(db, holder, memory, &mut open).await {
             Ok(epoch) => newest = Some(epoch),
             // An edit that cannot work must not stop what did.
@@ -98,11 +88,7 @@ pub(super) async fn settle(
         }
     }
     release(context, db, &open).await?;
-    Ok(Epochs {
-        open,
-        newest: newest.expect("an epoch is open"),
-        held_back,
-    })
+    Ok(Epochs { open, newest: newest.expect("an epoch is open"), held_back })
 }
 
 /// Gives up whatever in the database no open epoch needs.
@@ -135,10 +121,7 @@ async fn resume(
         return Ok(Err(cause.clone()));
     }
     if record.system_id != holder.system().id {
-        return broken(
-            "ServerReplaced",
-            "the database is on another server than before",
-        );
+        return broken("ServerReplaced", "the database is on another server than before");
     }
     if record.plan.capture() != context.dataset.spec.source.capture {
         return broken("ResourceChanged", "the capture mode changed");
@@ -152,27 +135,15 @@ async fn resume(
         }
     };
     let Some(confirmed) = confirmed else {
-        return broken(
-            "SlotLost",
-            "the replication slot was dropped or invalidated",
-        );
+        return broken("SlotLost", "the replication slot was dropped or invalidated");
     };
-    let stored = context
-        .history
-        .segments(record.epoch, confirmed)
-        .await?
-        .pop();
+    let stored = context.history.segments(record.epoch, confirmed).await?.pop();
     let stored = stored.unwrap_or_else(|| Segment::at_start(record));
     // PostgreSQL would skip the gap without a word.
     if matches!(holder, Holder::Slot(_)) && confirmed > stored.through {
         return broken("SlotLost", "the replication slot is ahead of the bucket");
     }
-    if memory
-        .served_of(record.epoch, &stored)
-        .through
-        .max(confirmed)
-        > holder.system().flushed
-    {
+    if memory.served_of(record.epoch, &stored).through.max(confirmed) > holder.system().flushed {
         return broken(
             "ServerReplaced",
             "the database's log ends before what was captured, as after a restore",
@@ -182,15 +153,10 @@ async fn resume(
         && stored.timeline != holder.system.timeline
     {
         // Pods may be ahead of the bucket, and only the relay that served them knows how far.
-        let served = memory
-            .served
-            .get(&record.epoch)
-            .filter(|served| served.through >= stored.through);
+        let served =
+            memory.served.get(&record.epoch).filter(|served| served.through >= stored.through);
         let shared = holder.end_of_timeline(stored.timeline).await?;
-        if served
-            .zip(shared)
-            .is_none_or(|(served, shared)| served.through > shared)
-        {
+        if served.zip(shared).is_none_or(|(served, shared)| served.through > shared) {
             return broken(
                 "ServerReplaced",
                 "the database failed over, and pods may hold changes that it lost",
@@ -214,15 +180,9 @@ async fn wanted_rebuild(context: &Context<'_>, record: &EpochRecord) -> Result<O
 }
 
 fn spec_hash(dataset: &ReplicatedDataset) -> String {
-    let shape = (
-        &dataset.spec.tables,
-        &dataset.spec.source.publication_name,
-        dataset.rebuild_request(),
-    );
-    format!(
-        "{:016x}",
-        xxh3_64(&serde_json::to_vec(&shape).expect("a spec is JSON"))
-    )
+    let shape =
+        (&dataset.spec.tables, &dataset.spec.source.publication_name, dataset.rebuild_request());
+    format!("{:016x}", xxh3_64(&serde_json::to_vec(&shape).expect("a spec is JSON")))
 }
 
 /// An epoch to be.
@@ -242,12 +202,7 @@ impl Opening<'_> {
         memory: &mut Memory,
         open: &mut Vec<Open>,
     ) -> Result<Epoch> {
-        let Context {
-            dataset,
-            names,
-            history,
-            ..
-        } = self.context;
+        let Context { dataset, names, history, .. } = self.context;
         let draft = postgres::inspect(db, &dataset.spec, names).await?;
         self.let_database_rest().await?;
         self.retire_useless(open, &draft.plan).await?;
@@ -274,10 +229,7 @@ impl Opening<'_> {
         };
         history.open_epoch(&record).await?;
         tracing::info!(epoch = %record.epoch, "opened an epoch: {}", record.cause.message);
-        open.push(Open {
-            stored: Segment::at_start(&record),
-            record,
-        });
+        open.push(Open { stored: Segment::at_start(&record), record });
         Ok(self.epoch)
     }
 
@@ -313,10 +265,7 @@ impl Opening<'_> {
     async fn let_database_rest(&self) -> Result<()> {
         let history = &self.context.history;
         let manifests = history.newest_manifests().await?;
-        let Some(first) = manifests
-            .last()
-            .filter(|name| name.kind == SnapshotKind::Full)
-        else {
+        let Some(first) = manifests.last().filter(|name| name.kind == SnapshotKind::Full) else {
             return Ok(());
         };
         let Ok(last_rebuild) = history.manifest(first).await else {
@@ -337,19 +286,13 @@ impl Opening<'_> {
     /// Keeps only the newest epoch that has a snapshot, and only if it can share the new one's stream.
     async fn retire_useless(&self, open: &mut Vec<Open>, new: &Plan) -> Result<()> {
         let history = &self.context.history;
-        let loadable = history
-            .newest_manifests()
-            .await?
-            .first()
-            .map(|name| name.version.epoch);
+        let loadable = history.newest_manifests().await?.first().map(|name| name.version.epoch);
         let is_useless = |open: &mut Open| {
             Some(open.record.epoch) != loadable
                 || open.record.plan.publication() != new.publication()
         };
         for useless in open.extract_if(.., is_useless).collect::<Vec<_>>() {
-            history
-                .add_note(useless.record.epoch, Note::End, &self.cause)
-                .await?;
+            history.add_note(useless.record.epoch, Note::End, &self.cause).await?;
         }
         Ok(())
     }

@@ -28,9 +28,7 @@ async fn guard(dataset: &ReplicatedDataset, state: &State) -> postgres::Result<I
     let limit = dataset.spec.source.max_retained_wal;
     let mut db = Connection::open_for(&source, dataset.spec.source.capture).await?;
     loop {
-        let retained = postgres::slot_state(&mut db, &names)
-            .await?
-            .map(|slot| slot.retained_bytes);
+        let retained = postgres::slot_state(&mut db, &names).await?.map(|slot| slot.retained_bytes);
         state.capture().retained_wal_bytes = retained;
         if retained.is_some_and(|bytes| bytes > limit.0) {
             tracing::error!("the slot keeps more WAL than maxRetainedWAL ({limit}); giving it up");

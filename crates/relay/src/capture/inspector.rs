@@ -23,9 +23,8 @@ pub(super) async fn watch(context: &Context<'_>, is_held_back: bool) {
             Ok(inspection) => {
                 context.state.report(Concern::Checks, None);
                 let warnings = inspection.warnings.iter();
-                let warnings: Vec<_> = warnings
-                    .map(|risk| Problem::new(risk.reason, risk.to_string()))
-                    .collect();
+                let warnings: Vec<_> =
+                    warnings.map(|risk| Problem::new(risk.reason, risk.to_string())).collect();
                 let known =
                     std::mem::replace(&mut context.state.capture().warnings, warnings.clone());
                 for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
@@ -33,10 +32,9 @@ pub(super) async fn watch(context: &Context<'_>, is_held_back: bool) {
                 }
             }
             Err(error @ Error::Refused(_)) if !is_held_back => {
-                context.state.report(
-                    Concern::Checks,
-                    Some(Problem::new(error.reason(), error.to_string())),
-                );
+                context
+                    .state
+                    .report(Concern::Checks, Some(Problem::new(error.reason(), error.to_string())));
             }
             // The session has reported it, or will meet it too.
             Err(_) => {}

@@ -49,11 +49,8 @@ impl Lane {
 
     /// Releases the batch, if the catalog still is what the plan says.
     pub async fn take(&mut self, batch: &Batch, db: &mut Connection) -> Result<()> {
-        let Projected {
-            mut frame,
-            last_commit,
-            changes_rows,
-        } = self.projection.project(batch, db).await?;
+        let Projected { mut frame, last_commit, changes_rows } =
+            self.projection.project(batch, db).await?;
         let has_records = !frame.records().is_empty();
         let Some(through) = batch.through else {
             // No pod shows part of a transaction, so the check can wait for its end.
@@ -69,12 +66,7 @@ impl Lane {
             return Ok(());
         }
         self.spool.append(frame.records(), changes_rows)?;
-        if self.spool.reach(
-            through,
-            as_of,
-            last_commit,
-            batch.nudged || batch.server_waits,
-        ) {
+        if self.spool.reach(through, as_of, last_commit, batch.nudged || batch.server_waits) {
             // An incremental snapshot ends where a segment does.
             frame.push(Record::Mark { position: through });
         }

@@ -56,12 +56,8 @@ impl Holder {
     async fn acquire(context: &Context<'_>, db: &mut Connection) -> Result<Option<Self>> {
         let Context { source, names, .. } = context;
         Ok(match context.dataset.spec.source.capture {
-            Capture::Logical => SlotHolder::acquire(source, db, names)
-                .await?
-                .map(Self::Slot),
-            _ => PollHolder::acquire(source, db, names)
-                .await?
-                .map(Self::Poll),
+            Capture::Logical => SlotHolder::acquire(source, db, names).await?.map(Self::Slot),
+            _ => PollHolder::acquire(source, db, names).await?.map(Self::Poll),
         })
     }
 
@@ -85,16 +81,10 @@ impl<'a> Context<'a> {
     ) -> Capturing<'a> {
         let newest = &epochs.open.last().expect("an epoch is open").record;
         let mut capture = self.state.capture();
-        capture.feeds = epochs
-            .open
-            .iter()
-            .map(|open| open.record.epoch)
-            .zip(feeds)
-            .collect();
+        capture.feeds = epochs.open.iter().map(|open| open.record.epoch).zip(feeds).collect();
         (capture.cause, capture.drifts) = (Some(newest.cause.clone()), newest.drifts);
         drop(capture);
-        self.state
-            .report(Concern::Capture, epochs.held_back.clone());
+        self.state.report(Concern::Capture, epochs.held_back.clone());
         tracing::info!(epoch = %newest.epoch, "capturing");
         Capturing(self.state)
     }
@@ -102,12 +92,7 @@ impl<'a> Context<'a> {
 
 impl Drop for Capturing<'_> {
     fn drop(&mut self) {
-        for concern in [
-            Concern::Poll,
-            Concern::Upload,
-            Concern::Listing,
-            Concern::Checks,
-        ] {
+        for concern in [Concern::Poll, Concern::Upload, Concern::Listing, Concern::Checks] {
             self.0.report(concern, None);
         }
         let feeds = std::mem::take(&mut self.0.capture().feeds);
@@ -131,10 +116,7 @@ struct Memory {
 impl Memory {
     /// How far pods may have come in an epoch that is known to reach `segment`'s end.
     fn served_of(&self, epoch: Epoch, segment: &Segment) -> Captured {
-        let further = self
-            .served
-            .get(&epoch)
-            .filter(|served| served.through > segment.through);
+        let further = self.served.get(&epoch).filter(|served| served.through > segment.through);
         further.copied().unwrap_or(segment.end())
     }
 }
@@ -150,10 +132,8 @@ pub(crate) async fn run(
         loop {
             let started = Instant::now();
             if let Err(error) = attempt(dataset, state, &mut memory).await {
-                let is_passing = matches!(
-                    error.downcast_ref(),
-                    Some(tablecast_postgres::Error::Blocked(_))
-                );
+                let is_passing =
+                    matches!(error.downcast_ref(), Some(tablecast_postgres::Error::Blocked(_)));
                 if first_failure == FirstFailure::Exit && !memory.has_started && !is_passing {
                     return Err(error);
                 }
@@ -179,13 +159,7 @@ async fn attempt(
     let source = Source::from_env()?;
     let owner = Owner::of(dataset, Some(&source));
     let history = History::open(&dataset.spec.bucket).await?;
-    let context = Context {
-        dataset,
-        state,
-        names: owner.names(dataset),
-        source,
-        history,
-    };
+    let context = Context { dataset, state, names: owner.names(dataset), source, history };
     let mut db = Connection::open_for(&context.source, dataset.spec.source.capture).await?;
     let mut holder = loop {
         if let Some(holder) = Holder::acquire(&context, &mut db).await? {
@@ -214,8 +188,5 @@ async fn attempt(
 fn problem(error: &anyhow::Error) -> Problem {
     let database = error.downcast_ref().map(tablecast_postgres::Error::reason);
     let bucket = || error.downcast_ref().map(tablecast_history::Error::reason);
-    Problem::new(
-        database.or_else(bucket).unwrap_or("RelayFailed"),
-        format!("{error:#}"),
-    )
+    Problem::new(database.or_else(bucket).unwrap_or("RelayFailed"), format!("{error:#}"))
 }

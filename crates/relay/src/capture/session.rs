@@ -27,12 +27,8 @@ pub(super) async fn run(
     memory: &mut Memory,
 ) -> Result<()> {
     let slot = postgres::slot_state(&mut db, &context.names).await?;
-    let dropped = || {
-        Error::Blocked(format!(
-            "the slot {} was dropped just now",
-            context.names.slot()
-        ))
-    };
+    let dropped =
+        || Error::Blocked(format!("the slot {} was dropped just now", context.names.slot()));
     let confirmed = slot.and_then(|slot| slot.confirmed).ok_or_else(dropped)?;
     let mut shelf = Shelf::new(context, &epochs);
     shelf.refresh().await?;
@@ -107,11 +103,7 @@ impl Pump<'_> {
                 batch => batch?,
             };
             for (number, lane) in self.lanes.iter_mut().enumerate() {
-                match lane
-                    .take(&batch, self.db)
-                    .await
-                    .map_err(anyhow::Error::downcast)
-                {
+                match lane.take(&batch, self.db).await.map_err(anyhow::Error::downcast) {
                     Ok(()) => {}
                     Err(Ok(Error::HistoryBroken(why))) => {
                         return self.end_epochs(number..number + 1, why).await;
@@ -126,8 +118,7 @@ impl Pump<'_> {
             if let Some(through) = batch.through {
                 let durable = self.lanes.iter().map(Lane::durable).min().flatten();
                 let position = durable.map_or(0, |durable| durable.position().min(through));
-                self.confirmable
-                    .send_modify(|confirmed| *confirmed = position.max(*confirmed));
+                self.confirmable.send_modify(|confirmed| *confirmed = position.max(*confirmed));
             }
         }
     }
@@ -135,16 +126,12 @@ impl Pump<'_> {
     async fn end_epochs(&mut self, lanes: std::ops::Range<usize>, why: String) -> Result<()> {
         tracing::warn!("a history ends here: {why}");
         for lane in &self.lanes[lanes] {
-            self.memory
-                .broken
-                .insert(lane.epoch, Problem::new(reason::HISTORY_BROKEN, &why));
+            self.memory.broken.insert(lane.epoch, Problem::new(reason::HISTORY_BROKEN, &why));
         }
         // At once, and with no help from the bucket: a table that lost its key fails its updates
         // for as long as it is published.
-        let going_on = self
-            .lanes
-            .iter()
-            .filter(|lane| !self.memory.broken.contains_key(&lane.epoch));
+        let going_on =
+            self.lanes.iter().filter(|lane| !self.memory.broken.contains_key(&lane.epoch));
         let plans: Vec<_> = going_on.map(|lane| &*lane.plan).collect();
         Ok(postgres::publish(self.db, self.names, &plans).await?)
     }

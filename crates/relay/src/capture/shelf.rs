@@ -32,12 +32,7 @@ pub(super) struct Shelf<'a> {
 
 impl<'a> Shelf<'a> {
     pub fn new(context: &'a Context<'a>, epochs: &'a Epochs) -> Self {
-        Self {
-            context,
-            epochs,
-            listed: Vec::new(),
-            loadable_since: None,
-        }
+        Self { context, epochs, listed: Vec::new(), loadable_since: None }
     }
 
     /// Returns when the open epochs should change.
@@ -47,18 +42,11 @@ impl<'a> Shelf<'a> {
         loop {
             let was_nudged = timeout(EXPECTANT_INTERVAL, nudged.notified()).await.is_ok();
             let status = state.status();
-            let due = status.due_snapshot(
-                cadence.interval.0,
-                cadence.full_interval.0,
-                Timestamp::now(),
-            );
+            let due =
+                status.due_snapshot(cadence.interval.0, cadence.full_interval.0, Timestamp::now());
             // Without a slot, no Job or command can nudge.
             let is_polled = self.context.dataset.spec.source.capture != Capture::Logical;
-            let patience = if is_polled {
-                POLLED_INTERVAL
-            } else {
-                IDLE_INTERVAL
-            };
+            let patience = if is_polled { POLLED_INTERVAL } else { IDLE_INTERVAL };
             let is_expectant =
                 due.is_some() || status.problem.is_some() || self.epochs.open.len() > 1;
             if !was_nudged && !is_expectant && looked.elapsed() < patience {
@@ -111,9 +99,8 @@ impl<'a> Shelf<'a> {
             return Ok(());
         }
         let last = self.first_intact(listed.iter()).await?;
-        let full = self
-            .first_intact(listed.iter().filter(|name| name.kind == SnapshotKind::Full))
-            .await?;
+        let full =
+            self.first_intact(listed.iter().filter(|name| name.kind == SnapshotKind::Full)).await?;
         self.listed = listed;
         let version = last.as_ref().map(|manifest| manifest.version);
         if version.is_some_and(|version| version.epoch == self.epochs.newest) {

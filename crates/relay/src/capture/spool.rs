@@ -65,13 +65,7 @@ impl Spool {
         let mut segment = stored;
         (segment.after, segment.timeline) = (stored.through, timeline);
         Self {
-            uploader: Uploader {
-                history,
-                epoch,
-                state,
-                feed,
-                durable: watch::Sender::new(None),
-            },
+            uploader: Uploader { history, epoch, state, feed, durable: watch::Sender::new(None) },
             writer: SegmentWriter::default(),
             segment,
             is_within_transaction: false,
@@ -115,19 +109,11 @@ impl Spool {
         self.is_within_transaction = false;
         self.is_urgent |= is_urgent;
         let frees_little = segment.is_empty() && through - segment.after < EMPTY_SEGMENT_LOG_BYTES;
-        let age = if frees_little {
-            EMPTY_SEGMENT_AGE
-        } else {
-            SEGMENT_AGE
-        };
+        let age = if frees_little { EMPTY_SEGMENT_AGE } else { SEGMENT_AGE };
         let is_due = self.is_urgent
             || self.opened.elapsed() >= age
             || self.writer.raw_bytes() >= SEGMENT_BYTES;
-        let ends = is_due
-            && self
-                .upload
-                .as_ref()
-                .is_none_or(AbortOnDropHandle::is_finished);
+        let ends = is_due && self.upload.as_ref().is_none_or(AbortOnDropHandle::is_finished);
         if ends {
             self.start_upload();
         }
@@ -151,10 +137,7 @@ impl Spool {
 
     fn start_upload(&mut self) {
         let writer = std::mem::take(&mut self.writer);
-        let upload = self
-            .uploader
-            .clone()
-            .upload(self.segment, writer, self.last_change);
+        let upload = self.uploader.clone().upload(self.segment, writer, self.last_change);
         self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload)));
         self.segment.after = self.segment.through;
         (self.opened, self.is_urgent) = (Instant::now(), false);
@@ -165,16 +148,11 @@ impl Uploader {
     async fn upload(self, segment: Segment, mut writer: SegmentWriter, last_change: u64) {
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
         let durable = loop {
-            match self
-                .history
-                .put_segment(self.epoch, segment, &mut writer)
-                .await
-            {
+            match self.history.put_segment(self.epoch, segment, &mut writer).await {
                 Ok(durable) => break durable,
-                Err(error) => self.state.report(
-                    Concern::Upload,
-                    Some(Problem::new(error.reason(), error.to_string())),
-                ),
+                Err(error) => self
+                    .state
+                    .report(Concern::Upload, Some(Problem::new(error.reason(), error.to_string()))),
             }
             backoff.wait().await;
         };

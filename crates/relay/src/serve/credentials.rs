@@ -26,11 +26,7 @@ impl Credentials {
     pub fn load(options: ServeOptions) -> Result<Self> {
         let token = watch::Sender::new(read_token(&options)?);
         let tls = read_tls(&options)?.map(RustlsConfig::from_config);
-        Ok(Self {
-            options,
-            token,
-            tls,
-        })
+        Ok(Self { options, token, tls })
     }
 
     pub fn admits(&self, presented: Option<&[u8]>) -> bool {
@@ -51,8 +47,7 @@ impl Credentials {
 
     fn reload(&self) -> Result<()> {
         let token = read_token(&self.options)?;
-        self.token
-            .send_if_modified(|old| std::mem::replace(old, token.clone()) != token);
+        self.token.send_if_modified(|old| std::mem::replace(old, token.clone()) != token);
         if let Some((tls, config)) = self.tls.as_ref().zip(read_tls(&self.options)?) {
             tls.reload_from_config(config);
         }
@@ -69,11 +64,7 @@ fn read_token(options: &ServeOptions) -> Result<Option<String>> {
         return Ok(None);
     };
     let token = read(path)?.trim().to_owned();
-    ensure!(
-        !token.is_empty(),
-        "the token file {} is empty",
-        path.display()
-    );
+    ensure!(!token.is_empty(), "the token file {} is empty", path.display());
     Ok(Some(token))
 }
 

@@ -46,13 +46,7 @@ pub struct Listener {
 impl ServeOptions {
     /// Plain HTTP on an address, with no token.
     pub fn on(listen: SocketAddr) -> Self {
-        Self {
-            listen,
-            token_file: None,
-            tls_cert: None,
-            tls_key: None,
-            health_listen: None,
-        }
+        Self { listen, token_file: None, tls_cert: None, tls_key: None, health_listen: None }
     }
 
     /// Checks the options and takes the ports.
@@ -64,11 +58,7 @@ impl ServeOptions {
         );
         let credentials = Arc::new(Credentials::load(self.clone())?);
         let health = self.health_listen.map(bind).transpose()?;
-        Ok(Listener {
-            socket: bind(self.listen)?,
-            health,
-            credentials,
-        })
+        Ok(Listener { socket: bind(self.listen)?, health, credentials })
     }
 }
 
@@ -104,9 +94,7 @@ impl Listener {
                 return Ok(());
             };
             let router = Router::new().route("/healthz", get("ok\n"));
-            axum_server::from_tcp(socket)?
-                .serve(router.into_make_service())
-                .await
+            axum_server::from_tcp(socket)?.serve(router.into_make_service()).await
         };
         tokio::try_join!(deltas, health, self.credentials.keep_current())
             .map(drop)

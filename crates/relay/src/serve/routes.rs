@@ -68,10 +68,7 @@ async fn only_while_capturing(
     next: Next,
 ) -> Response {
     if !state.is_capturing() {
-        return turn_away(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "it is not capturing".into(),
-        );
+        return turn_away(StatusCode::SERVICE_UNAVAILABLE, "it is not capturing".into());
     }
     next.run(request).await
 }
@@ -143,10 +140,7 @@ impl DeltaStream {
             self.token.has_changed().ok().filter(|replaced| !replaced)?;
             self.ready.extend(self.follower.read()?);
             let snapshot = *self.snapshot.borrow_and_update();
-            let head = Record::Head {
-                snapshot,
-                caught_up: self.follower.has_caught_up(),
-            };
+            let head = Record::Head { snapshot, caught_up: self.follower.has_caught_up() };
             if self.announced.replace(head) != Some(head) || Instant::now() >= self.next_heartbeat {
                 self.ready.push_back(FrameWriter::only(head));
             }

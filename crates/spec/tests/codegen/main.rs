@@ -16,10 +16,7 @@ fn generated_files_match_the_types() {
     let mut crd = serde_json::to_value(ReplicatedDataset::crd()).unwrap();
     unwrap_descriptions(&mut crd);
     let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    ensure_file(
-        "docs/resource.md",
-        &format!("<!-- {NOTICE} -->\n{}", reference::page(schema)),
-    );
+    ensure_file("docs/resource.md", &format!("<!-- {NOTICE} -->\n{}", reference::page(schema)));
     ensure_file("crds/replicateddatasets.yaml", &yaml(&crd));
 
     // Helm upgrades what is in `templates`, unlike what is in `crds`. Deleting a CRD would delete
@@ -28,12 +25,7 @@ fn generated_files_match_the_types() {
         "helm.sh/resource-policy": "keep",
         "argocd.argoproj.io/sync-options": "Delete=false",
     });
-    let template = [
-        "{{- if .Values.crds.install }}\n",
-        &yaml(&crd),
-        "{{- end }}\n",
-    ]
-    .concat();
+    let template = ["{{- if .Values.crds.install }}\n", &yaml(&crd), "{{- end }}\n"].concat();
     ensure_file("charts/tablecast/templates/crd.yaml", &template);
 }
 
@@ -54,9 +46,7 @@ fn unwrap_descriptions(value: &mut Value) {
 }
 
 fn ensure_file(name: &str, expected: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../..")
-        .join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
     if std::env::var("TABLECAST_CODEGEN").as_deref() == Ok("write") {
         fs::create_dir_all(path.with_file_name("")).unwrap();
         fs::write(&path, expected).unwrap();

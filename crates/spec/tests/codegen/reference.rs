@@ -12,11 +12,8 @@ pub fn page(schema: &Value) -> String {
          A field marked required is so wherever its parent is present.\n",
     );
     for part in ["spec", "status"] {
-        write!(
-            page,
-            "\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n"
-        )
-        .unwrap();
+        write!(page, "\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n")
+            .unwrap();
         rows(&mut page, "", &schema["properties"][part]);
     }
     page
@@ -33,15 +30,8 @@ fn rows(page: &mut String, prefix: &str, parent: &Value) {
             value @ (Value::Bool(_) | Value::Number(_)) => format!("`{value}`"),
             _ => String::new(),
         };
-        let meaning = field["description"]
-            .as_str()
-            .unwrap_or_else(|| panic!("{name} has no doc"));
-        writeln!(
-            page,
-            "| `{prefix}{name}` | {} | {default} | {meaning} |",
-            kind(field)
-        )
-        .unwrap();
+        let meaning = field["description"].as_str().unwrap_or_else(|| panic!("{name} has no doc"));
+        writeln!(page, "| `{prefix}{name}` | {} | {default} | {meaning} |", kind(field)).unwrap();
         // Kubernetes' own manual describes a condition.
         if name != "conditions" {
             rows(page, &format!("{prefix}{name}."), field);

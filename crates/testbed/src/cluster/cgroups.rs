@@ -28,18 +28,10 @@ impl Cgroups {
     pub(super) fn create() -> Result<Self> {
         let name = leftovers::new_name();
         let memberships = fs::read_to_string("/proc/self/cgroup")?;
-        let mut cgroups = Self {
-            hierarchies: Vec::new(),
-        };
+        let mut cgroups = Self { hierarchies: Vec::new() };
         for mount in fs::read_to_string("/proc/self/mounts")?.lines() {
             let fields: Vec<&str> = mount.split(' ').collect();
-            let [
-                _,
-                mount_point,
-                file_system @ ("cgroup" | "cgroup2"),
-                options,
-                ..,
-            ] = fields[..]
+            let [_, mount_point, file_system @ ("cgroup" | "cgroup2"), options, ..] = fields[..]
             else {
                 continue;
             };
@@ -69,9 +61,7 @@ impl Cgroups {
 
     /// The files to which a process writes `0` to join the node's roots.
     pub(super) fn entrances(&self) -> impl Iterator<Item = PathBuf> {
-        self.hierarchies
-            .iter()
-            .map(|hierarchy| hierarchy.root.join("cgroup.procs"))
+        self.hierarchies.iter().map(|hierarchy| hierarchy.root.join("cgroup.procs"))
     }
 
     /// Moves processes from the version 2 root to a leaf, and returns where later ones must go.
@@ -83,9 +73,7 @@ impl Cgroups {
                 fs::create_dir(hierarchy.root.join("system"))?;
                 let processes = fs::read_to_string(&entrance)?;
                 *entrance = hierarchy.root.join("system/cgroup.procs");
-                processes
-                    .lines()
-                    .try_for_each(|pid| fs::write(&entrance, pid))?;
+                processes.lines().try_for_each(|pid| fs::write(&entrance, pid))?;
             }
         }
         Ok(entrances)
@@ -96,8 +84,7 @@ impl Drop for Cgroups {
     fn drop(&mut self) {
         // A group is busy until its killed processes are gone.
         poll(Duration::from_secs(30), || {
-            self.hierarchies
-                .retain(|hierarchy| remove_tree(&hierarchy.root).is_err());
+            self.hierarchies.retain(|hierarchy| remove_tree(&hierarchy.root).is_err());
             self.hierarchies.is_empty().then_some(())
         });
     }
@@ -108,9 +95,7 @@ fn own_group<'a>(memberships: &'a str, file_system: &str, options: &str) -> Opti
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         let found = match file_system {
             "cgroup2" => controllers.is_empty(),
-            _ => options
-                .split(',')
-                .any(|option| controllers.split(',').next() == Some(option)),
+            _ => options.split(',').any(|option| controllers.split(',').next() == Some(option)),
         };
         found.then(|| path.trim_start_matches('/'))
     })
@@ -121,9 +106,7 @@ fn nearest_with_controllers(own: &Path) -> PathBuf {
     let delegates = |group: &&Path| {
         let controllers =
             fs::read_to_string(group.join("cgroup.subtree_control")).unwrap_or_default();
-        ["cpuset", "memory", "pids"]
-            .iter()
-            .all(|name| controllers.contains(name))
+        ["cpuset", "memory", "pids"].iter().all(|name| controllers.contains(name))
     };
     own.ancestors().find(delegates).unwrap_or(own).to_owned()
 }

@@ -51,9 +51,8 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
         "kube-controller-manager {alone} --root-ca-file=ca.crt
          --service-account-private-key-file=server.key --flex-volume-plugin-dir={state}/plugins"
     ))?;
-    let mut kubelet = spawn(&format!(
-        "kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --node-ip={IP}"
-    ))?;
+    let mut kubelet =
+        spawn(&format!("kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --node-ip={IP}"))?;
     kubelet.await_ready(|| kubectl(&["wait", "--for=condition=Ready", "node/node"]))?;
     // A limit of 0 leaves the machine's connection tracking as it is.
     let proxy = spawn(&format!(
@@ -62,16 +61,7 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
     ))?;
     let dns = spawn("coredns -conf Corefile")?;
     controllers.await_ready(|| kubectl(&["get", "serviceaccount/default"]))?;
-    Ok(vec![
-        etcd,
-        containerd,
-        api_server,
-        scheduler,
-        controllers,
-        kubelet,
-        proxy,
-        dns,
-    ])
+    Ok(vec![etcd, containerd, api_server, scheduler, controllers, kubelet, proxy, dns])
 }
 
 /// Every component acts as the administrator.
@@ -101,10 +91,7 @@ fn write_credentials(node: &Node) -> Result<()> {
         "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "admin"}}],
         "current-context": "testbed",
     });
-    Ok(fs::write(
-        node.state().join("kubeconfig"),
-        kubeconfig.to_string(),
-    )?)
+    Ok(fs::write(node.state().join("kubeconfig"), kubeconfig.to_string())?)
 }
 
 fn write_runtime_settings(node: &Node) -> Result<()> {

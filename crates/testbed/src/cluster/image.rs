@@ -27,18 +27,11 @@ pub(super) fn import(node: &Node, name: &str, programs: &[&Path]) -> Result<()> 
         copy_into(&root, program, &installed(program))?;
         // `ldd` fails on a static program, which needs no library.
         let libraries = output_of(Command::new("ldd").arg(program)).unwrap_or_default();
-        for library in libraries
-            .split_whitespace()
-            .filter(|word| word.starts_with('/'))
-        {
+        for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
             copy_into(&root, library.as_ref(), library.as_ref())?;
         }
     }
-    copy_into(
-        &root,
-        ROOT_CERTIFICATES.as_ref(),
-        ROOT_CERTIFICATES.as_ref(),
-    )?;
+    copy_into(&root, ROOT_CERTIFICATES.as_ref(), ROOT_CERTIFICATES.as_ref())?;
     fs::create_dir_all(root.join("bin"))?;
     for applet in output_of(Command::new(busybox).arg("--list"))?.lines() {
         symlink(installed(busybox), root.join("bin").join(applet))?;
@@ -49,25 +42,13 @@ pub(super) fn import(node: &Node, name: &str, programs: &[&Path]) -> Result<()> 
     let run = |program: &str, args: &[&str]| {
         output_of(Command::new(program).args(args).current_dir(&work))
     };
-    run(
-        "tar",
-        &[
-            "--create",
-            "--file=layer.tar",
-            "--mode=a+rX",
-            "--directory=root",
-            ".",
-        ],
-    )?;
+    run("tar", &["--create", "--file=layer.tar", "--mode=a+rX", "--directory=root", "."])?;
     let digest = run("sha256sum", &["layer.tar"])?;
     let entry_point = match programs.first() {
         Some(program) => json!([installed(program)]),
         None => json!(["sleep", "inf"]),
     };
-    let environment = [
-        &format!("PATH={PROGRAMS}:/bin"),
-        "AWS_EC2_METADATA_DISABLED=true",
-    ];
+    let environment = [&format!("PATH={PROGRAMS}:/bin"), "AWS_EC2_METADATA_DISABLED=true"];
     let config = json!({
         "os": "linux",
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
@@ -77,20 +58,9 @@ pub(super) fn import(node: &Node, name: &str, programs: &[&Path]) -> Result<()> 
     let manifest = json!([{"RepoTags": [name], "Config": "config.json", "Layers": ["layer.tar"]}]);
     fs::write(work.path().join("config.json"), config.to_string())?;
     fs::write(work.path().join("manifest.json"), manifest.to_string())?;
-    run(
-        "tar",
-        &[
-            "--create",
-            "--file=image.tar",
-            "manifest.json",
-            "config.json",
-            "layer.tar",
-        ],
-    )?;
+    run("tar", &["--create", "--file=image.tar", "manifest.json", "config.json", "layer.tar"])?;
     let mut import = node.command("ctr");
-    import
-        .args(["--namespace=k8s.io", "images", "import"])
-        .arg(work.path().join("image.tar"));
+    import.args(["--namespace=k8s.io", "images", "import"]).arg(work.path().join("image.tar"));
     output_of(&mut import).map(drop)
 }
 

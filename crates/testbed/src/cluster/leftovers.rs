@@ -10,11 +10,7 @@ const PREFIX: &str = "tablecast-node-";
 
 pub(super) fn new_name() -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    format!(
-        "{PREFIX}{}-{}",
-        std::process::id(),
-        COUNT.fetch_add(1, Ordering::Relaxed)
-    )
+    format!("{PREFIX}{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// The entries of `parent` whose owner has ended.

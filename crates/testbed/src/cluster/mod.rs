@@ -35,23 +35,11 @@ impl Cluster {
     /// Says why no cluster can start on this machine, if none can.
     pub fn check_machine() -> Result<()> {
         ensure!(cfg!(target_os = "linux"), "a Kubernetes node needs Linux");
-        ensure!(
-            rustix::process::geteuid().is_root(),
-            "a Kubernetes node needs root"
-        );
-        ensure!(
-            tools::on_path("apt-get").is_some(),
-            "the node's containerd comes from apt-get"
-        );
-        output_of(
-            Command::new("unshare")
-                .args(node::NAMESPACES)
-                .args(["--fork", "true"]),
-        )
-        .context("a Kubernetes node needs namespaces of its own")?;
-        cgroups::Cgroups::create()
-            .context("a Kubernetes node needs cgroups of its own")
-            .map(drop)
+        ensure!(rustix::process::geteuid().is_root(), "a Kubernetes node needs root");
+        ensure!(tools::on_path("apt-get").is_some(), "the node's containerd comes from apt-get");
+        output_of(Command::new("unshare").args(node::NAMESPACES).args(["--fork", "true"]))
+            .context("a Kubernetes node needs namespaces of its own")?;
+        cgroups::Cgroups::create().context("a Kubernetes node needs cgroups of its own").map(drop)
     }
 
     /// Installs the cluster's programs if need be.
@@ -69,10 +57,7 @@ impl Cluster {
         Self::check_machine().context("`cargo xtask test` leaves out tests that need a cluster")?;
         let node = Node::start()?;
         node.join_network()?;
-        Ok(Self {
-            _components: components::start(&node)?,
-            node,
-        })
+        Ok(Self { _components: components::start(&node)?, node })
     }
 
     /// A command that runs on the node, with `kubectl` and `helm` set up for the administrator.
@@ -83,9 +68,7 @@ impl Cluster {
     /// Runs `kubectl` and returns what it prints.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {
-        self.try_kubectl(args)
-            .with_context(|| args.join(" "))
-            .unwrap()
+        self.try_kubectl(args).with_context(|| args.join(" ")).unwrap()
     }
 
     /// Like [`kubectl`](Self::kubectl), with what it prints on stderr as the error.

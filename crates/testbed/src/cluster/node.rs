@@ -42,35 +42,19 @@ pub(super) struct Programs {
 
 impl Programs {
     pub(super) fn install() -> Result<Self> {
-        let conda = tools::conda(&[
-            "kubernetes=1.34",
-            "coredns",
-            "cni-plugins",
-            "runc",
-            "openssl",
-        ])?;
+        let conda =
+            tools::conda(&["kubernetes=1.34", "coredns", "cni-plugins", "runc", "openssl"])?;
         let debian = tools::debian(&["containerd", "etcd-server", "busybox"])?;
         let system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);
-        let present = |program| {
-            system
-                .iter()
-                .any(|directory| directory.join(program).exists())
-        };
+        let present = |program| system.iter().any(|directory| directory.join(program).exists());
         if !["ip", "iptables", "conntrack"].into_iter().all(present) {
             tools::apt_install(&["iproute2", "iptables", "conntrack"])?;
         }
-        let own = [
-            conda.clone(),
-            tools::helm()?.with_file_name(""),
-            debian.join("usr/bin"),
-        ];
+        let own = [conda.clone(), tools::helm()?.with_file_name(""), debian.join("usr/bin")];
         let busybox = ["bin/busybox", "usr/bin/busybox"].map(|file| debian.join(file));
         Ok(Self {
             cni_plugins: conda.with_file_name("lib/cni"),
-            busybox: busybox
-                .into_iter()
-                .find(|file| file.exists())
-                .context("no busybox")?,
+            busybox: busybox.into_iter().find(|file| file.exists()).context("no busybox")?,
             path: env::join_paths(own.iter().chain(&system))?,
         })
     }
@@ -101,9 +85,7 @@ impl Node {
         let cgroups = Cgroups::create()?;
 
         let mut command = Command::new("unshare");
-        command
-            .args(NAMESPACES)
-            .args(["--kill-child", "--mount-proc"]);
+        command.args(NAMESPACES).args(["--kill-child", "--mount-proc"]);
         // With SIGCHLD ignored, the kernel reaps the orphans that fall to the first process.
         command.args(["env", "--ignore-signal=CHLD", "sleep", "infinity"]);
         join_cgroups(&mut command, open_all(cgroups.entrances())?);
@@ -111,22 +93,13 @@ impl Node {
         let children = format!("/proc/{0}/task/{0}/children", unshare.pid());
         let mut first_process = String::new();
         unshare.await_ready(|| {
-            first_process = fs::read_to_string(&children)
-                .unwrap_or_default()
-                .trim()
-                .to_owned();
+            first_process = fs::read_to_string(&children).unwrap_or_default().trim().to_owned();
             fs::read(format!("/proc/{first_process}/comm")).is_ok_and(|name| name == b"sleep\n")
         })?;
 
         let cgroup_entrances = open_all(cgroups.vacate_root()?)?;
-        let node = Self {
-            _unshare: unshare,
-            cgroups,
-            state,
-            first_process,
-            cgroup_entrances,
-            programs,
-        };
+        let node =
+            Self { _unshare: unshare, cgroups, state, first_process, cgroup_entrances, programs };
         node.run("hostname", &["node"])?;
         node.mount_own_files()?;
         node.build_network()?;
@@ -140,18 +113,10 @@ impl Node {
 
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
-        command
-            .args(["--target", &self.first_process])
-            .args(NAMESPACES);
+        command.args(["--target", &self.first_process]).args(NAMESPACES);
         // `nsenter --wd` would open the directory among the machine's mounts.
-        command
-            .args(["env", "--chdir"])
-            .arg(self.state())
-            .arg(program);
-        command
-            .env_clear()
-            .env("PATH", &self.programs.path)
-            .env("HOME", self.state());
+        command.args(["env", "--chdir"]).arg(self.state()).arg(program);
+        command.env_clear().env("PATH", &self.programs.path).env("HOME", self.state());
         command.env("KUBECONFIG", self.state().join("kubeconfig"));
         join_cgroups(&mut command, self.cgroup_entrances.clone());
         command
@@ -190,17 +155,7 @@ impl Node {
         for hierarchy in &self.cgroups.hierarchies {
             let (kind, target) = (&hierarchy.file_system, &hierarchy.mount_point);
             self.run("umount", &[target])?;
-            self.run(
-                "mount",
-                &[
-                    "--types",
-                    kind,
-                    "--options",
-                    &hierarchy.options,
-                    kind,
-                    target,
-                ],
-            )?;
+            self.run("mount", &["--types", kind, "--options", &hierarchy.options, kind, target])?;
         }
         Ok(())
     }
@@ -220,19 +175,12 @@ impl Node {
 }
 
 fn open_all(files: impl IntoIterator<Item = PathBuf>) -> std::io::Result<Arc<[File]>> {
-    files
-        .into_iter()
-        .map(|file| File::options().write(true).open(file))
-        .collect()
+    files.into_iter().map(|file| File::options().write(true).open(file)).collect()
 }
 
 fn join_cgroups(command: &mut Command, entrances: Arc<[File]>) {
     // SAFETY: between fork and exec the closure only writes to open files, and allocates nothing.
     unsafe {
-        command.pre_exec(move || {
-            entrances
-                .iter()
-                .try_for_each(|mut file| file.write_all(b"0"))
-        });
+        command.pre_exec(move || entrances.iter().try_for_each(|mut file| file.write_all(b"0")));
     }
 }

@@ -17,10 +17,7 @@ fn a_standby_takes_the_place_of_a_crashed_primary() {
     standby.promote();
     standby.stop(Shutdown::Fast);
     standby.start_again();
-    assert_eq!(
-        standby.psql("INSERT INTO t VALUES (2); TABLE t; SHOW work_mem"),
-        "1\n2\n5MB"
-    );
+    assert_eq!(standby.psql("INSERT INTO t VALUES (2); TABLE t; SHOW work_mem"), "1\n2\n5MB");
 
     let port = standby.port();
     drop(standby);
@@ -42,8 +39,6 @@ fn a_process_outlives_the_thread_that_started_it() {
     let script = "trap 'exit 7' TERM; echo up; while sleep 0.05; do :; done";
     let start = move || Process::spawn("sh", Command::new("sh").args(["-c", script]));
     let mut process = std::thread::spawn(start).join().unwrap();
-    wait_until("the trap", Duration::from_secs(60), || {
-        process.log() == "up\n"
-    });
+    wait_until("the trap", Duration::from_secs(60), || process.log() == "up\n");
     assert_eq!(process.stop(Signal::TERM).code(), Some(7));
 }

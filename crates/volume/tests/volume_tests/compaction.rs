@@ -15,16 +15,7 @@ const COLUMNS: [&str; 7] = ["title", "id", "empty", "n", "code", "status", "note
 type Rows = BTreeMap<i64, Vec<String>>;
 
 fn table() -> TableSchema {
-    let columns = COLUMNS.map(|name| {
-        (
-            name,
-            if ["id", "n"].contains(&name) {
-                INT
-            } else {
-                TEXT
-            },
-        )
-    });
+    let columns = COLUMNS.map(|name| (name, if ["id", "n"].contains(&name) { INT } else { TEXT }));
     fixture::table("t", &columns, &[1], &[])
 }
 
@@ -34,27 +25,10 @@ fn random_row(rng: &mut Rng, id: i64) -> Vec<String> {
         String::from_iter((0..length).map(|_| rng.alphanumeric()))
     };
     let (title, code, note, n) = (text(9, 12), text(5, 5), text(7, 8), text(0, 3).len());
-    let or_null = |text: &str| {
-        if text.starts_with(['0', 'a']) {
-            NULL
-        } else {
-            text
-        }
-        .to_owned()
-    };
-    let status = rng
-        .choice(["waiting", "shipped", "returned", NULL])
-        .unwrap();
+    let or_null = |text: &str| if text.starts_with(['0', 'a']) { NULL } else { text }.to_owned();
+    let status = rng.choice(["waiting", "shipped", "returned", NULL]).unwrap();
     let n = or_null(&n.to_string());
-    vec![
-        title,
-        id.to_string(),
-        String::new(),
-        n,
-        code,
-        status.into(),
-        or_null(&note),
-    ]
+    vec![title, id.to_string(), String::new(), n, code, status.into(), or_null(&note)]
 }
 
 /// The name and the fields of the only base.
@@ -102,15 +76,9 @@ fn keeps_format(column: &str, value: &str) -> bool {
     let view = fixture.view();
     view.verify().unwrap();
     let found = view.table("t").unwrap();
-    assert_eq!(
-        all_texts(found.scan()),
-        Vec::from_iter(rows.values().cloned())
-    );
+    assert_eq!(all_texts(found.scan()), Vec::from_iter(rows.values().cloned()));
     for id in 0..IDS {
-        assert_eq!(
-            found.get(id).unwrap().map(fixture::texts).as_ref(),
-            rows.get(&id)
-        );
+        assert_eq!(found.get(id).unwrap().map(fixture::texts).as_ref(), rows.get(&id));
     }
     after.1 == before.1
 }

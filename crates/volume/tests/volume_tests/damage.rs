@@ -14,27 +14,17 @@ use zerocopy::FromBytes;
 use crate::fixture::{self, Fixture, all_texts, encode_row, files, simple_row, specimen, version};
 
 fn overwrite(path: impl AsRef<Path>, offset: usize, bytes: &[u8]) {
-    File::options()
-        .write(true)
-        .open(path)
-        .unwrap()
-        .write_all_at(bytes, offset as u64)
-        .unwrap();
+    File::options().write(true).open(path).unwrap().write_all_at(bytes, offset as u64).unwrap();
 }
 
 fn open_error(directory: &Path) -> tablecast::Error {
-    Dataset::open(directory)
-        .and_then(|dataset| dataset.view())
-        .unwrap_err()
+    Dataset::open(directory).and_then(|dataset| dataset.view()).unwrap_err()
 }
 
 #[test]
 fn a_row_altered_in_any_file_is_found_and_the_copy_given_up() {
     let holds = |path: &Path, text: &[u8]| {
-        fs::read(path)
-            .unwrap()
-            .windows(text.len())
-            .position(|window| window == text)
+        fs::read(path).unwrap().windows(text.len()).position(|window| window == text)
     };
     for text in [&b"loaded 12"[..], b"again 6"] {
         // Once in the table, and once in its index.
@@ -47,16 +37,10 @@ fn a_row_altered_in_any_file_is_found_and_the_copy_given_up() {
                 .nth(nth)
                 .unwrap();
             overwrite(path, offset + 1, b"Z");
-            assert_eq!(
-                fixture.view().verify().unwrap_err().kind(),
-                ErrorKind::Damaged
-            );
+            assert_eq!(fixture.view().verify().unwrap_err().kind(), ErrorKind::Damaged);
             let fixture = fixture.restart(|_| {});
             assert_eq!(fixture.volume.published(), None);
-            assert_eq!(
-                fixture.dataset.view().unwrap_err().kind(),
-                ErrorKind::NotReady
-            );
+            assert_eq!(fixture.dataset.view().unwrap_err().kind(), ErrorKind::NotReady);
         }
     }
 }
@@ -83,26 +67,11 @@ fn an_unknown_version_or_a_missing_file_is_an_error_and_a_new_load_repairs_it() 
             }
         });
         assert_eq!(fixture.volume.published(), None);
-        assert_eq!(
-            files(&fixture.directory).len(),
-            2,
-            "only the control file and the lock remain"
-        );
-        let schema = tablecast::model::Schema {
-            tables: vec![fixture::simple()],
-        };
-        fixture::load(
-            &mut fixture.volume,
-            &schema,
-            &[vec![simple_row(1, "new")]],
-            1,
-        )
-        .unwrap();
+        assert_eq!(files(&fixture.directory).len(), 2, "only the control file and the lock remain");
+        let schema = tablecast::model::Schema { tables: vec![fixture::simple()] };
+        fixture::load(&mut fixture.volume, &schema, &[vec![simple_row(1, "new")]], 1).unwrap();
         fixture.publish();
-        assert_eq!(
-            all_texts(fixture.view().table("t").unwrap().scan()),
-            [["1", "new"]]
-        );
+        assert_eq!(all_texts(fixture.view().table("t").unwrap().scan()), [["1", "new"]]);
     }
 }
 
@@ -115,10 +84,7 @@ fn a_copy_from_another_boot_is_refused_unless_sealed() {
     assert_eq!(fixture.volume.published(), None);
 
     let mut fixture = Fixture::simple(3, 3);
-    fixture
-        .volume
-        .insert(0, &simple_row(9, "unpublished"))
-        .unwrap();
+    fixture.volume.insert(0, &simple_row(9, "unpublished")).unwrap();
     fixture.volume.seal().unwrap();
     let elsewhere = tempfile::tempdir().unwrap();
     for path in files(&fixture.directory) {
@@ -127,32 +93,18 @@ fn a_copy_from_another_boot_is_refused_unless_sealed() {
     let boot = || fs::read(elsewhere.path().join("control")).unwrap()[8..16].to_vec();
     assert_eq!(boot(), [0; 8]);
     assert_eq!(
-        Dataset::open(&elsewhere)
-            .unwrap()
-            .view()
-            .unwrap()
-            .table("t")
-            .unwrap()
-            .scan()
-            .count(),
+        Dataset::open(&elsewhere).unwrap().view().unwrap().table("t").unwrap().scan().count(),
         3
     );
     assert_eq!(
-        Volume::open(&elsewhere, Options::default())
-            .unwrap()
-            .published()
-            .unwrap()
-            .version,
+        Volume::open(&elsewhere, Options::default()).unwrap().published().unwrap().version,
         version(1)
     );
     assert_ne!(boot(), [0; 8], "a writer breaks the seal");
 }
 
 fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
-    let used = bytes
-        .iter()
-        .rposition(|&byte| byte != 0)
-        .map_or(0, |last| last + 1);
+    let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     if used < 8 {
         return;
     }
@@ -218,9 +170,7 @@ fn read_everything(view: &View, sound: &View) {
     table.scan().rev().take(100).for_each(touch);
     let keys = [0, 4, 5, 6, 9, 54, 55, 69, 100, 101];
     let _ = (keys.map(|key| table.get(key)), table.get_many(&keys));
-    let _ = table
-        .range(4..=100)
-        .map(|rows| (rows.clone().count(), rows.rev().count()));
+    let _ = table.range(4..=100).map(|rows| (rows.clone().count(), rows.rev().count()));
     let _ = table
         .index("by_name")
         .and_then(|index| index.starts_with("in"))
@@ -237,18 +187,13 @@ fn no_damage_crashes_or_hangs_a_reader_or_gets_past_verify() {
     let expected = all_texts(sound.table("t").unwrap().scan());
     let read = |path: std::path::PathBuf| {
         let mut bytes = fs::read(&path).unwrap();
-        let (size, used) = (
-            bytes.len(),
-            bytes.iter().rposition(|&byte| byte != 0).unwrap() + 64,
-        );
+        let (size, used) = (bytes.len(), bytes.iter().rposition(|&byte| byte != 0).unwrap() + 64);
         bytes.truncate(used);
         (path.file_name().unwrap().to_owned(), bytes, size)
     };
     let originals: Vec<_> = files(&fixture.directory).into_iter().map(read).collect();
-    let (rounds, mut refused) = (
-        std::env::var("FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap()),
-        0,
-    );
+    let (rounds, mut refused) =
+        (std::env::var("FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap()), 0);
     for seed in 0..rounds {
         let (rng, directory) = (&mut Rng::with_seed(seed), tempfile::tempdir().unwrap());
         let victim = rng.usize(..originals.len());
@@ -260,11 +205,7 @@ fn no_damage_crashes_or_hangs_a_reader_or_gets_past_verify() {
             }
             let file = File::create(directory.path().join(name)).unwrap();
             file.write_all_at(&bytes, 0).unwrap();
-            file.set_len(if bytes.len() == original.len() {
-                *size
-            } else {
-                bytes.len()
-            } as u64)
+            file.set_len(if bytes.len() == original.len() { *size } else { bytes.len() } as u64)
                 .unwrap();
         }
         let view = Dataset::open(&directory).and_then(|dataset| dataset.view());
@@ -272,23 +213,16 @@ fn no_damage_crashes_or_hangs_a_reader_or_gets_past_verify() {
         match view.and_then(|view| view.verify().map(|()| view)) {
             // Damage to the stamp can name the version before, which is as sound as the last.
             Ok(view) if view.version() != sound.version() => {}
-            Ok(view) => assert_eq!(
-                all_texts(view.table("t").unwrap().scan()),
-                expected,
-                "seed {seed}"
-            ),
+            Ok(view) => {
+                assert_eq!(all_texts(view.table("t").unwrap().scan()), expected, "seed {seed}")
+            }
             Err(_) => refused += 1,
         }
         if seed % 8 == 0 {
             let mut volume = Volume::open(&directory, Options::default()).unwrap();
             let row = encode_row(&sound.schema().tables[0], &["5", "back", "infinity", "{}"]);
-            let _ = volume
-                .insert(0, &row)
-                .and_then(|()| volume.publish(version(9), 0, 0));
+            let _ = volume.insert(0, &row).and_then(|()| volume.publish(version(9), 0, 0));
         }
     }
-    assert!(
-        refused > rounds / 2,
-        "only {refused} of {rounds} mutations mattered"
-    );
+    assert!(refused > rounds / 2, "only {refused} of {rounds} mutations mattered");
 }

@@ -21,13 +21,7 @@ pub fn table(
 ) -> TableSchema {
     TableSchema {
         name: name.parse().unwrap(),
-        columns: columns
-            .iter()
-            .map(|&(name, ty)| ColumnSchema {
-                name: name.into(),
-                ty,
-            })
-            .collect(),
+        columns: columns.iter().map(|&(name, ty)| ColumnSchema { name: name.into(), ty }).collect(),
         key: key.to_vec(),
         indexes: indexes
             .iter()
@@ -69,9 +63,7 @@ pub fn cells(encoded: &[u8]) -> Vec<Cell<'_>> {
 }
 
 pub fn texts(row: Row<'_>) -> Vec<String> {
-    (0..row.types().len())
-        .map(|column| row.text(column).unwrap().unwrap_or(NULL.into()))
-        .collect()
+    (0..row.types().len()).map(|column| row.text(column).unwrap().unwrap_or(NULL.into())).collect()
 }
 
 pub fn all_texts<'a>(rows: impl Iterator<Item = Result<Row<'a>>>) -> Vec<Vec<String>> {
@@ -95,26 +87,17 @@ pub fn load(
         });
         for (shard, rows) in rows.chunks(shard_rows).enumerate().rev() {
             let mut columns = Columns::new(&map.types);
-            rows.iter()
-                .for_each(|row| columns.push_row(map.project(row)).unwrap());
+            rows.iter().for_each(|row| columns.push_row(map.project(row)).unwrap());
             load.add_shard(number, shard, &columns)?;
         }
     }
-    let digests: Vec<Digest> = tables
-        .iter()
-        .map(|rows| rows.iter().map(|row| Digest::of_encoded(row)).sum())
-        .collect();
+    let digests: Vec<Digest> =
+        tables.iter().map(|rows| rows.iter().map(|row| Digest::of_encoded(row)).sum()).collect();
     volume.replace(load, &digests)
 }
 
 pub fn version(position: u64) -> Version {
-    Version {
-        epoch: Epoch {
-            number: 1,
-            nonce: 7,
-        },
-        position,
-    }
+    Version { epoch: Epoch { number: 1, nonce: 7 }, position }
 }
 
 pub struct Fixture {
@@ -127,34 +110,15 @@ pub struct Fixture {
 impl Fixture {
     pub fn empty(seed: u64) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let volume = Volume::open(
-            &directory,
-            Options {
-                seed: Some(seed),
-                ..Options::default()
-            },
-        )
-        .unwrap();
-        Self {
-            volume,
-            dataset: Dataset::open(&directory).unwrap(),
-            position: 0,
-            directory,
-        }
+        let volume =
+            Volume::open(&directory, Options { seed: Some(seed), ..Options::default() }).unwrap();
+        Self { volume, dataset: Dataset::open(&directory).unwrap(), position: 0, directory }
     }
 
     /// One published table of encoded rows.
     pub fn encoded(table: TableSchema, rows: Vec<Vec<u8>>, shard_rows: usize) -> Self {
         let mut fixture = Self::empty(1);
-        load(
-            &mut fixture.volume,
-            &Schema {
-                tables: vec![table],
-            },
-            &[rows],
-            shard_rows,
-        )
-        .unwrap();
+        load(&mut fixture.volume, &Schema { tables: vec![table] }, &[rows], shard_rows).unwrap();
         fixture.publish();
         fixture
     }
@@ -169,9 +133,7 @@ impl Fixture {
     pub fn simple(rows: i64, shard_rows: usize) -> Self {
         Self::encoded(
             simple(),
-            (0..rows)
-                .map(|id| simple_row(id, &format!("row number {id}")))
-                .collect(),
+            (0..rows).map(|id| simple_row(id, &format!("row number {id}"))).collect(),
             shard_rows,
         )
     }
@@ -183,9 +145,7 @@ impl Fixture {
 
     pub fn publish(&mut self) -> Version {
         self.position += 1;
-        self.volume
-            .publish(version(self.position), self.position, 0)
-            .unwrap();
+        self.volume.publish(version(self.position), self.position, 0).unwrap();
         version(self.position)
     }
 
@@ -197,10 +157,7 @@ impl Fixture {
     pub fn restart(self, meanwhile: impl FnOnce(&std::path::Path)) -> Self {
         drop(self.volume);
         meanwhile(self.directory.path());
-        Self {
-            volume: Volume::open(&self.directory, Options::default()).unwrap(),
-            ..self
-        }
+        Self { volume: Volume::open(&self.directory, Options::default()).unwrap(), ..self }
     }
 }
 
@@ -210,33 +167,21 @@ pub fn in_own_process(wrapper: &[&str], body: impl FnOnce()) {
         return body();
     }
     let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
-    let words = [
-        wrapper,
-        &[
-            program.to_str().unwrap(),
-            thread.name().unwrap(),
-            "--exact",
-            "--nocapture",
-        ],
-    ]
-    .concat();
+    let words =
+        [wrapper, &[program.to_str().unwrap(), thread.name().unwrap(), "--exact", "--nocapture"]]
+            .concat();
     let output = std::process::Command::new(words[0])
         .args(&words[1..])
         .env("OWN_PROCESS", "1")
         .output()
         .unwrap();
-    assert!(
-        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
-        "{output:?}"
-    );
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
 }
 
 /// The files in `directory`, by name.
 pub fn files(directory: impl AsRef<std::path::Path>) -> Vec<std::path::PathBuf> {
-    let mut files: Vec<_> = std::fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
+    let mut files: Vec<_> =
+        std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     files
 }
@@ -254,19 +199,11 @@ pub fn specimen() -> Fixture {
         let day = ["2024-02-29", "2024-03-01", "infinity", NULL][id as usize % 4];
         encode_row(
             &table,
-            &[
-                &id.to_string(),
-                &format!("{name} {id}"),
-                day,
-                ["{1,2}", "{}"][id as usize % 2],
-            ],
+            &[&id.to_string(), &format!("{name} {id}"), day, ["{1,2}", "{}"][id as usize % 2]],
         )
     };
-    let mut fixture = Fixture::encoded(
-        table.clone(),
-        (0..24).map(|id| row(id * 3, "loaded")).collect(),
-        18,
-    );
+    let mut fixture =
+        Fixture::encoded(table.clone(), (0..24).map(|id| row(id * 3, "loaded")).collect(), 18);
     for id in [4, 5, 100] {
         fixture.volume.insert(0, &row(id, "inserted")).unwrap();
     }
@@ -274,10 +211,7 @@ pub fn specimen() -> Fixture {
     fixture.publish();
     fixture.volume.update(0, None, &row(6, "again")).unwrap();
     for id in [5, 9] {
-        fixture
-            .volume
-            .delete(0, &row::encode([Cell::Int(id)]))
-            .unwrap();
+        fixture.volume.delete(0, &row::encode([Cell::Int(id)])).unwrap();
     }
     fixture.publish();
     fixture

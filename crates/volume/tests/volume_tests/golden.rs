@@ -18,17 +18,9 @@ fn the_writer_produces_the_golden_files() {
     let mut dump = String::new();
     for path in files(&fixture.directory) {
         let bytes = fs::read(&path).unwrap();
-        writeln!(
-            dump,
-            "file {} {}",
-            path.file_name().unwrap().display(),
-            bytes.len()
-        )
-        .unwrap();
-        for (line, bytes) in bytes
-            .chunks(32)
-            .enumerate()
-            .filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0))
+        writeln!(dump, "file {} {}", path.file_name().unwrap().display(), bytes.len()).unwrap();
+        for (line, bytes) in
+            bytes.chunks(32).enumerate().filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0))
         {
             let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
             writeln!(dump, "{:06x} {hex}", line * 32).unwrap();
@@ -50,20 +42,15 @@ fn the_reader_understands_the_golden_files() {
         let file = File::create(directory.path().join(name)).unwrap();
         file.set_len(size.parse().unwrap()).unwrap();
         for (offset, digits) in lines {
-            let bytes: Vec<_> = (0..digits.len())
-                .step_by(2)
-                .map(|at| hex(&digits[at..at + 2]) as u8)
-                .collect();
+            let bytes: Vec<_> =
+                (0..digits.len()).step_by(2).map(|at| hex(&digits[at..at + 2]) as u8).collect();
             file.write_all_at(&bytes, hex(offset)).unwrap();
         }
     }
     let view = Dataset::open(&directory).unwrap().view().unwrap();
     view.verify().unwrap();
     let table = view.table("t").unwrap();
-    assert_eq!(
-        (view.version(), table.row_count().unwrap()),
-        (version(3), 25)
-    );
+    assert_eq!((view.version(), table.row_count().unwrap()), (version(3), 25));
     let expected = [
         ["3", "loaded 3", "\\N", "{}"],
         ["4", "inserted 4", "2024-02-29", "{1,2}"],

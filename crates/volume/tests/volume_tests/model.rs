@@ -27,9 +27,7 @@ fn table(name: &str) -> TableSchema {
 }
 
 fn schema() -> Schema {
-    Schema {
-        tables: vec![table("a"), table("b")],
-    }
+    Schema { tables: vec![table("a"), table("b")] }
 }
 
 fn random_key(rng: &mut Rng) -> Key {
@@ -51,11 +49,7 @@ fn random_key(rng: &mut Rng) -> Key {
 }
 
 fn random_row(rng: &mut Rng, key: &Key) -> Vec<String> {
-    let n = if rng.u8(..8) == 0 {
-        NULL.into()
-    } else {
-        rng.i32(-20..20).to_string()
-    };
+    let n = if rng.u8(..8) == 0 { NULL.into() } else { rng.i32(-20..20).to_string() };
     let body = match rng.u8(..40) {
         0 => NULL.into(),
         1 => "x".repeat(rng.usize(1000..1030)),
@@ -63,26 +57,9 @@ fn random_row(rng: &mut Rng, key: &Key) -> Vec<String> {
             .take(key.1.unsigned_abs() as usize % 50)
             .collect(),
     };
-    let day = rng
-        .choice([
-            "2024-02-29",
-            "0044-03-15 BC",
-            "1999-12-31",
-            "infinity",
-            NULL,
-        ])
-        .unwrap();
-    let list = rng
-        .choice(["{}", "{1,2,3}", "{-9223372036854775808}", "{1,NULL}", NULL])
-        .unwrap();
-    vec![
-        n,
-        key.1.to_string(),
-        key.0.clone(),
-        body,
-        day.into(),
-        list.into(),
-    ]
+    let day = rng.choice(["2024-02-29", "0044-03-15 BC", "1999-12-31", "infinity", NULL]).unwrap();
+    let list = rng.choice(["{}", "{1,2,3}", "{-9223372036854775808}", "{1,NULL}", NULL]).unwrap();
+    vec![n, key.1.to_string(), key.0.clone(), body, day.into(), list.into()]
 }
 
 fn encode_key(key: &Key) -> Vec<u8> {
@@ -90,9 +67,7 @@ fn encode_key(key: &Key) -> Vec<u8> {
 }
 
 fn existing_key(rng: &mut Rng, rows: &Rows) -> Option<Key> {
-    rows.range(random_key(rng)..)
-        .next()
-        .map(|(key, _)| key.clone())
+    rows.range(random_key(rng)..).next().map(|(key, _)| key.clone())
 }
 
 fn change(rng: &mut Rng, fixture: &mut Fixture, number: usize, rows: &mut Rows) {
@@ -117,9 +92,7 @@ fn change(rng: &mut Rng, fixture: &mut Fixture, number: usize, rows: &mut Rows) 
                 (sent[column], row[column]) = (UNCHANGED.into(), before[column].clone());
             }
             let old_key = (moves || rng.bool()).then(|| encode_key(&old));
-            volume
-                .update(number, old_key.as_deref(), &encode_row(&table, &sent))
-                .unwrap();
+            volume.update(number, old_key.as_deref(), &encode_row(&table, &sent)).unwrap();
             rows.insert(key, row);
         }
         _ => {}
@@ -178,47 +151,23 @@ fn check_table(rng: &mut Rng, view: &View, number: usize, rows: &Rows) {
         random_range(rng, random_key),
         random_range(rng, |rng| random_key(rng).0),
     );
-    check_rows(
-        rng,
-        table.prefix(&group).unwrap(),
-        matching(&|key| key.0 == group),
-    );
-    check_rows(
-        rng,
-        table.starts_with(&group).unwrap(),
-        matching(&|key| key.0.starts_with(&group)),
-    );
-    check_rows(
-        rng,
-        table.range(range.clone()).unwrap(),
-        matching(&|key| range.contains(key)),
-    );
-    check_rows(
-        rng,
-        table.range(groups.clone()).unwrap(),
-        matching(&|key| groups.contains(&key.0)),
-    );
+    check_rows(rng, table.prefix(&group).unwrap(), matching(&|key| key.0 == group));
+    check_rows(rng, table.starts_with(&group).unwrap(), matching(&|key| key.0.starts_with(&group)));
+    check_rows(rng, table.range(range.clone()).unwrap(), matching(&|key| range.contains(key)));
+    check_rows(rng, table.range(groups.clone()).unwrap(), matching(&|key| groups.contains(&key.0)));
 
     let index = table.index("by_n").unwrap();
     let n = |row: &Vec<String>| row[0].parse::<i32>().ok();
     let mut ordered: Vec<_> = rows.values().collect();
     ordered.sort_by_key(|row| (n(row).is_none(), n(row)));
     let ordered = ordered.into_iter();
-    let (value, range) = (
-        Some(rng.i32(-20..20)).filter(|_| rng.bool()),
-        random_range(rng, |rng| rng.i32(-21..21)),
-    );
-    check_rows(
-        rng,
-        index.get(value).unwrap(),
-        ordered.clone().filter(|row| n(row) == value),
-    );
+    let (value, range) =
+        (Some(rng.i32(-20..20)).filter(|_| rng.bool()), random_range(rng, |rng| rng.i32(-21..21)));
+    check_rows(rng, index.get(value).unwrap(), ordered.clone().filter(|row| n(row) == value));
     check_rows(
         rng,
         index.range(range).unwrap(),
-        ordered
-            .clone()
-            .filter(|row| n(row).is_some_and(|n| range.contains(&n))),
+        ordered.clone().filter(|row| n(row).is_some_and(|n| range.contains(&n))),
     );
     check_rows(
         rng,
@@ -230,35 +179,22 @@ fn check_table(rng: &mut Rng, view: &View, number: usize, rows: &Rows) {
 fn check_diff(old: &(View, Vec<Rows>), new: &(View, Vec<Rows>)) {
     let mut expected = Vec::new();
     for (name, (old, new)) in ["a", "b"].into_iter().zip(old.1.iter().zip(&new.1)) {
-        let keys: BTreeSet<_> = old
-            .keys()
-            .chain(new.keys())
-            .filter(|key| old.get(key) != new.get(key))
-            .collect();
+        let keys: BTreeSet<_> =
+            old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).collect();
         expected.extend(
-            keys.into_iter()
-                .map(|key| (name, old.get(key).cloned(), new.get(key).cloned())),
+            keys.into_iter().map(|key| (name, old.get(key).cloned(), new.get(key).cloned())),
         );
     }
     let changes = new.0.changes_since(&old.0).map(Result::unwrap);
     let found: Vec<_> = changes
-        .map(|change| {
-            (
-                change.table.name.as_str(),
-                change.old.map(texts),
-                change.new.map(texts),
-            )
-        })
+        .map(|change| (change.table.name.as_str(), change.old.map(texts), change.new.map(texts)))
         .collect();
     assert_eq!(found, expected);
 }
 
 fn encode_all(tables: &[Rows]) -> Vec<Vec<Vec<u8>>> {
     let table = table("a");
-    tables
-        .iter()
-        .map(|rows| rows.values().map(|row| encode_row(&table, row)).collect())
-        .collect()
+    tables.iter().map(|rows| rows.values().map(|row| encode_row(&table, row)).collect()).collect()
 }
 
 fn run(seed: u64, rounds: usize) {
@@ -300,10 +236,7 @@ fn run(seed: u64, rounds: usize) {
             }
             1 => {
                 fixture = fixture.restart(|_| {});
-                assert_eq!(
-                    fixture.volume.published().unwrap().version,
-                    published.0.version()
-                );
+                assert_eq!(fixture.volume.published().unwrap().version, published.0.version());
                 working = published.1.clone();
             }
             _ => {}

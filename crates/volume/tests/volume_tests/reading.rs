@@ -60,52 +60,23 @@ fn every_native_type_is_read_in_place() {
             (i16::MIN, -32768, u32::MAX)
         );
         assert_eq!(
-            (
-                get!("float4", f32),
-                get!("float4", f64),
-                get!("float8", f64)
-            ),
+            (get!("float4", f32), get!("float4", f64), get!("float8", f64)),
             (-1.5, -1.5, 1e100)
         );
         assert_eq!(
             (get!("date", Date), get!("time", Time)),
             (Date { days: -1 }, Time { micros: 1_500_000 })
         );
+        assert_eq!(get!("timestamp", Timestamp), Timestamp { micros: 2_000_000 });
+        assert_eq!(get!("decimal", Decimal), Decimal { unscaled: -5, scale: 2 });
+        assert_eq!(get!("wide", Decimal).to_string(), "12345678901234567890123.4");
+        assert_eq!((get!("uuid", [u8; 16]), get!("bytea", &[u8])), ([1; 16], &[0, 255][..]));
+        assert_eq!((get!("text", &str), get!("inet", Option<&str>)), ("привет", Some("10.0.0.1")));
         assert_eq!(
-            get!("timestamp", Timestamp),
-            Timestamp { micros: 2_000_000 }
-        );
-        assert_eq!(
-            get!("decimal", Decimal),
-            Decimal {
-                unscaled: -5,
-                scale: 2
-            }
-        );
-        assert_eq!(
-            get!("wide", Decimal).to_string(),
-            "12345678901234567890123.4"
-        );
-        assert_eq!(
-            (get!("uuid", [u8; 16]), get!("bytea", &[u8])),
-            ([1; 16], &[0, 255][..])
-        );
-        assert_eq!(
-            (get!("text", &str), get!("inet", Option<&str>)),
-            ("привет", Some("10.0.0.1"))
-        );
-        assert_eq!(
-            (
-                get!("bools", &[bool]),
-                get!("ints", &[i64]),
-                get!("floats", &[f32])
-            ),
+            (get!("bools", &[bool]), get!("ints", &[i64]), get!("floats", &[f32])),
             (&[true, false, true][..], &[1, -2][..], &[0.5][..])
         );
-        assert_eq!(
-            get!("texts", Array<&str>).collect::<Vec<_>>(),
-            ["a", "b c", ""]
-        );
+        assert_eq!(get!("texts", Array<&str>).collect::<Vec<_>>(), ["a", "b c", ""]);
         assert_eq!(get!("id", Cell), Cell::Int(-7));
     }
 }
@@ -116,16 +87,10 @@ fn nulls_and_escapes_fail_a_plain_type_and_say_what_reads_them() {
     for fixture in in_base_and_overlay(table, &[&["1", NULL], &["2", "infinity"]]) {
         let view = fixture.view();
         let [null, infinite] = [1, 2].map(|id| view.table("t").unwrap().get(id).unwrap().unwrap());
-        assert_eq!(
-            null.get_by_name::<Date>("day").unwrap_err().kind(),
-            ErrorKind::Null
-        );
+        assert_eq!(null.get_by_name::<Date>("day").unwrap_err().kind(), ErrorKind::Null);
         assert_eq!(null.get_by_name::<Option<Date>>("day").unwrap(), None);
         assert_eq!(
-            infinite
-                .get_by_name::<Option<Date>>("day")
-                .unwrap_err()
-                .kind(),
+            infinite.get_by_name::<Option<Date>>("day").unwrap_err().kind(),
             ErrorKind::Unrepresentable
         );
         assert_eq!(infinite.get_by_name::<String>("day").unwrap(), "infinity");
@@ -154,51 +119,17 @@ fn keys_are_found_by_any_spelling_and_sort_by_value() {
         "1.000",
     );
     check(
-        Kind::Decimal {
-            precision: 9,
-            scale: 2,
-        }
-        .into(),
+        Kind::Decimal { precision: 9, scale: 2 }.into(),
         &["-1.00", "1.50", "10.00", "NaN"],
         "1.50",
         "1.5",
     );
-    check(
-        Kind::Char.into(),
-        &["   ", "a  ", "a\t ", "ab ", "b  "],
-        "ab ",
-        "ab",
-    );
-    check(
-        Kind::Citext { ascii_only: false }.into(),
-        &["a", "B", "c", "Яр"],
-        "Яр",
-        "яР",
-    );
-    check(
-        Kind::Citext { ascii_only: true }.into(),
-        &["a", "B", "Я", "я"],
-        "B",
-        "b",
-    );
-    check(
-        Kind::Float8.into(),
-        &["-Infinity", "-1", "-0", "2", "Infinity", "NaN"],
-        "-0",
-        "0",
-    );
-    check(
-        Kind::Interval.into(),
-        &["-1 days", "00:00:01", "1 day", "1 mon"],
-        "1 day",
-        "24:00:00",
-    );
-    check(
-        Kind::Bytea.into(),
-        &["\\x", "\\x00", "\\x0000", "\\x01", "\\xff"],
-        "\\xff",
-        "\\xFF",
-    );
+    check(Kind::Char.into(), &["   ", "a  ", "a\t ", "ab ", "b  "], "ab ", "ab");
+    check(Kind::Citext { ascii_only: false }.into(), &["a", "B", "c", "Яр"], "Яр", "яР");
+    check(Kind::Citext { ascii_only: true }.into(), &["a", "B", "Я", "я"], "B", "b");
+    check(Kind::Float8.into(), &["-Infinity", "-1", "-0", "2", "Infinity", "NaN"], "-0", "0");
+    check(Kind::Interval.into(), &["-1 days", "00:00:01", "1 day", "1 mon"], "1 day", "24:00:00");
+    check(Kind::Bytea.into(), &["\\x", "\\x00", "\\x0000", "\\x01", "\\xff"], "\\xff", "\\xFF");
     let times = [
         "-infinity",
         "0001-01-01 00:00:00+00 BC",
@@ -206,12 +137,7 @@ fn keys_are_found_by_any_spelling_and_sort_by_value() {
         "294276-01-01 00:00:00+00",
         "infinity",
     ];
-    check(
-        Kind::TimestampTz.into(),
-        &times,
-        times[2],
-        "2024-01-01T12:30:00+02:30",
-    );
+    check(Kind::TimestampTz.into(), &times, times[2], "2024-01-01T12:30:00+02:30");
     check(
         ColumnType::array_of(Kind::Int4),
         &["{}", "{-1}", "{1}", "{1,2}", "{2}", "{NULL}"],
@@ -222,23 +148,10 @@ fn keys_are_found_by_any_spelling_and_sort_by_value() {
 
 #[test]
 fn text_prefix_ignores_case_in_citext() {
-    let table = table(
-        "t",
-        &[("key", Kind::Citext { ascii_only: false }.into())],
-        &[0],
-        &[],
-    );
+    let table = table("t", &[("key", Kind::Citext { ascii_only: false }.into())], &[0], &[]);
     for fixture in in_base_and_overlay(table, &[&["A"], &["Ab"], &["aBc"], &["ABD"], &["ac"]]) {
         assert_eq!(
-            all_texts(
-                fixture
-                    .view()
-                    .table("t")
-                    .unwrap()
-                    .starts_with("AB")
-                    .unwrap()
-            )
-            .concat(),
+            all_texts(fixture.view().table("t").unwrap().starts_with("AB").unwrap()).concat(),
             ["Ab", "aBc", "ABD"]
         );
     }
@@ -247,14 +160,7 @@ fn text_prefix_ignores_case_in_citext() {
 #[test]
 fn text_prefix_keeps_its_last_spaces_in_padded_text() {
     let table = table("t", &[("key", Kind::Char.into())], &[0], &[]);
-    let rows: [&[&str]; 6] = [
-        &["a   "],
-        &["a\t  "],
-        &["a  b"],
-        &["a b "],
-        &["a!  "],
-        &["ab  "],
-    ];
+    let rows: [&[&str]; 6] = [&["a   "], &["a\t  "], &["a  b"], &["a b "], &["a!  "], &["ab  "]];
     for fixture in in_base_and_overlay(table, &rows) {
         let view = fixture.view();
         let found =
@@ -270,19 +176,10 @@ fn numerics_and_intervals_take_infinite_bounds_and_refuse_text_that_they_cannot_
     let of = |kind: Kind, rows| {
         Fixture::new(table("t", &[("key", kind.into())], &[0], &[]), rows).view()
     };
-    let numerics = of(
-        Kind::Numeric,
-        &[&["-5"], &["1000"], &["Infinity"], &["NaN"]],
-    );
-    let finite = numerics
-        .table("t")
-        .unwrap()
-        .range(f64::NEG_INFINITY..f64::INFINITY);
+    let numerics = of(Kind::Numeric, &[&["-5"], &["1000"], &["Infinity"], &["NaN"]]);
+    let finite = numerics.table("t").unwrap().range(f64::NEG_INFINITY..f64::INFINITY);
     assert_eq!(all_texts(finite.unwrap()).concat(), ["-5", "1000"]);
-    for (view, text) in [
-        (numerics, "1e3"),
-        (of(Kind::Interval, &[&["7 days"]]), "1 week"),
-    ] {
+    for (view, text) in [(numerics, "1e3"), (of(Kind::Interval, &[&["7 days"]]), "1 week")] {
         let table = view.table("t").unwrap();
         assert_eq!(table.get(text).unwrap_err().kind(), ErrorKind::BadKey);
         assert_eq!(table.range(text..).unwrap_err().kind(), ErrorKind::BadKey);
@@ -292,12 +189,7 @@ fn numerics_and_intervals_take_infinite_bounds_and_refuse_text_that_they_cannot_
 #[test]
 fn wrong_names_types_and_keys_get_errors_that_name_the_right_ones() {
     let fixture = Fixture::new(
-        table(
-            r#"shop."Order Lines""#,
-            &[("order", INT), ("sku", TEXT)],
-            &[0, 1],
-            &[],
-        ),
+        table(r#"shop."Order Lines""#, &[("order", INT), ("sku", TEXT)], &[0, 1], &[]),
         &[&["1", "a"]],
     );
     let view = fixture.view();
@@ -305,47 +197,15 @@ fn wrong_names_types_and_keys_get_errors_that_name_the_right_ones() {
     assert!(table.get(&["1", "a"][..]).unwrap().is_some());
     let key = r#"the key of shop."Order Lines" is (order int8, sku text)"#;
     for (error, kind, hint) in [
-        (
-            view.table("lines").unwrap_err(),
-            ErrorKind::UnknownName,
-            r#"it has shop."Order Lines""#,
-        ),
-        (
-            table.column::<i64>("Order").unwrap_err(),
-            ErrorKind::UnknownName,
-            "it has order, sku",
-        ),
-        (
-            table.index("by_sku").unwrap_err(),
-            ErrorKind::UnknownName,
-            "it has none",
-        ),
-        (
-            table.column::<i32>("order").unwrap_err(),
-            ErrorKind::WrongType,
-            "is int8",
-        ),
+        (view.table("lines").unwrap_err(), ErrorKind::UnknownName, r#"it has shop."Order Lines""#),
+        (table.column::<i64>("Order").unwrap_err(), ErrorKind::UnknownName, "it has order, sku"),
+        (table.index("by_sku").unwrap_err(), ErrorKind::UnknownName, "it has none"),
+        (table.column::<i32>("order").unwrap_err(), ErrorKind::WrongType, "is int8"),
         (table.get(1).unwrap_err(), ErrorKind::BadKey, key),
-        (
-            table.get((1, "a", 3)).unwrap_err(),
-            ErrorKind::BadKey,
-            "too many parts",
-        ),
-        (
-            table.get(("one", "a")).unwrap_err(),
-            ErrorKind::BadKey,
-            "part 1",
-        ),
-        (
-            table.prefix((1, 2)).unwrap_err(),
-            ErrorKind::BadKey,
-            "part 2",
-        ),
-        (
-            table.starts_with(1).unwrap_err(),
-            ErrorKind::BadKey,
-            "needs text",
-        ),
+        (table.get((1, "a", 3)).unwrap_err(), ErrorKind::BadKey, "too many parts"),
+        (table.get(("one", "a")).unwrap_err(), ErrorKind::BadKey, "part 1"),
+        (table.prefix((1, 2)).unwrap_err(), ErrorKind::BadKey, "part 2"),
+        (table.starts_with(1).unwrap_err(), ErrorKind::BadKey, "needs text"),
         (
             tablecast::open(fixture.directory.path().join("other")).unwrap_err(),
             ErrorKind::NotReady,
@@ -365,28 +225,14 @@ fn a_handle_follows_its_column_through_schema_changes_or_fails() {
     let mut read_after_change = |name: &str, columns: &[(&str, ColumnType)], row: &[&str]| {
         let table = table(name, columns, &[0], &[]);
         let rows = [vec![encode_row(&table, row)]];
-        fixture::load(
-            &mut fixture.volume,
-            &Schema {
-                tables: vec![table],
-            },
-            &rows,
-            1,
-        )
-        .unwrap();
+        fixture::load(&mut fixture.volume, &Schema { tables: vec![table] }, &rows, 1).unwrap();
         fixture.publish();
         let view = fixture.view();
         let row = view.table(name).unwrap().get(0).unwrap().unwrap();
-        row.get(&body)
-            .map(str::to_owned)
-            .map_err(|error| error.kind())
+        row.get(&body).map(str::to_owned).map_err(|error| error.kind())
     };
     assert_eq!(
-        read_after_change(
-            "t",
-            &[("id", INT), ("new", TEXT), ("body", TEXT)],
-            &["0", "no", "yes"]
-        ),
+        read_after_change("t", &[("id", INT), ("new", TEXT), ("body", TEXT)], &["0", "no", "yes"]),
         Ok("yes".into())
     );
     assert_eq!(
@@ -402,13 +248,7 @@ fn a_handle_follows_its_column_through_schema_changes_or_fails() {
         Err(ErrorKind::UnknownName)
     );
     assert_eq!(
-        old.table("t")
-            .unwrap()
-            .get(0)
-            .unwrap()
-            .unwrap()
-            .get(&body)
-            .unwrap(),
+        old.table("t").unwrap().get(0).unwrap().unwrap().get(&body).unwrap(),
         "row number 0"
     );
 }
@@ -417,11 +257,8 @@ fn a_handle_follows_its_column_through_schema_changes_or_fails() {
 fn a_diff_across_schemas_matches_tables_by_name_and_rows_by_key() {
     let mut fixture = Fixture::empty(1);
     let mut view_of = |tables: Vec<tablecast::model::TableSchema>, rows: &[&[&str]]| {
-        let rows: Vec<_> = tables
-            .iter()
-            .zip(rows)
-            .map(|(table, row)| vec![encode_row(table, row)])
-            .collect();
+        let rows: Vec<_> =
+            tables.iter().zip(rows).map(|(table, row)| vec![encode_row(table, row)]).collect();
         fixture::load(&mut fixture.volume, &Schema { tables }, &rows, 1).unwrap();
         fixture.publish();
         fixture.view()
@@ -437,13 +274,10 @@ fn a_diff_across_schemas_matches_tables_by_name_and_rows_by_key() {
         vec![ids("added"), ids("same"), widened, rekeyed],
         &[&["1"], &["1"], &["x", "1"], &["1"]],
     );
-    let changes = new.changes_since(&old).map(Result::unwrap).map(|change| {
-        (
-            change.table.name.as_str(),
-            change.old.is_some(),
-            change.new.is_some(),
-        )
-    });
+    let changes = new
+        .changes_since(&old)
+        .map(Result::unwrap)
+        .map(|change| (change.table.name.as_str(), change.old.is_some(), change.new.is_some()));
     let expected = [
         ("added", false, true),
         ("widened", true, true),
@@ -458,10 +292,7 @@ fn a_diff_across_schemas_matches_tables_by_name_and_rows_by_key() {
 fn a_view_outlives_its_dataset_and_writer_on_another_thread() {
     let mut fixture = Fixture::simple(10, 3);
     let view = fixture.view();
-    fixture
-        .volume
-        .update(0, None, &simple_row(4, "later"))
-        .unwrap();
+    fixture.volume.update(0, None, &simple_row(4, "later")).unwrap();
     fixture.publish();
     drop(fixture);
     let read = std::thread::spawn(move || texts(view.table("t").unwrap().get(4).unwrap().unwrap()));

@@ -38,33 +38,14 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn a_new_view_and_a_get_allocate_nothing_when_only_the_version_moved() {
     let mut fixture = Fixture::simple(10, 10);
-    fixture
-        .volume
-        .update(0, None, &simple_row(1, "first"))
-        .unwrap();
+    fixture.volume.update(0, None, &simple_row(1, "first")).unwrap();
     fixture.publish();
-    let body = fixture
-        .view()
-        .table("t")
-        .unwrap()
-        .column::<&str>("body")
-        .unwrap();
-    fixture
-        .volume
-        .update(0, None, &simple_row(1, "second"))
-        .unwrap();
+    let body = fixture.view().table("t").unwrap().column::<&str>("body").unwrap();
+    fixture.volume.update(0, None, &simple_row(1, "second")).unwrap();
     fixture.publish();
     let before = ALLOCATIONS.get();
     assert_eq!(
-        fixture
-            .view()
-            .table("t")
-            .unwrap()
-            .get(1)
-            .unwrap()
-            .unwrap()
-            .get(&body)
-            .unwrap(),
+        fixture.view().table("t").unwrap().get(1).unwrap().unwrap().get(&body).unwrap(),
         "second"
     );
     assert_eq!(ALLOCATIONS.get(), before);
@@ -72,36 +53,21 @@ fn a_new_view_and_a_get_allocate_nothing_when_only_the_version_moved() {
 
 #[test]
 fn threads_see_whole_transactions_while_rows_move_between_shards() {
-    let mut fixture = Fixture::encoded(
-        simple(),
-        (0..100).map(|id| simple_row(id * 1001, "0")).collect(),
-        10,
-    );
+    let mut fixture =
+        Fixture::encoded(simple(), (0..100).map(|id| simple_row(id * 1001, "0")).collect(), 10);
     let dataset = fixture.dataset.clone();
     let read = || {
         let mut last = version(0);
         while last < version(600) {
-            let view = dataset
-                .wait_for_version(version(last.position + 1), PATIENCE)
-                .unwrap();
+            let view = dataset.wait_for_version(version(last.position + 1), PATIENCE).unwrap();
             let table = view.table("t").unwrap();
             let balance = |row: tablecast::Result<tablecast::Row<'_>>| {
-                row.unwrap()
-                    .get_by_name::<&str>("body")
-                    .unwrap()
-                    .parse::<i64>()
-                    .unwrap()
+                row.unwrap().get_by_name::<&str>("body").unwrap().parse::<i64>().unwrap()
             };
             let middle = 31 * view.version().position as i64;
-            let halves = table
-                .range(..middle)
-                .unwrap()
-                .rev()
-                .chain(table.range(middle..).unwrap());
+            let halves = table.range(..middle).unwrap().rev().chain(table.range(middle..).unwrap());
             assert_eq!(
-                halves
-                    .map(balance)
-                    .fold((0, 0), |(rows, sum), balance| (rows + 1, sum + balance)),
+                halves.map(balance).fold((0, 0), |(rows, sum), balance| (rows + 1, sum + balance)),
                 (100, 0)
             );
             last = view.version();
@@ -119,10 +85,7 @@ fn threads_see_whole_transactions_while_rows_move_between_shards() {
                 // An account keeps its last two digits, so no two collide.
                 accounts[at] = (id + at as i64, balance + amount);
                 let row = simple_row(accounts[at].0, &accounts[at].1.to_string());
-                fixture
-                    .volume
-                    .update(0, Some(&row::encode([Cell::Int(old)])), &row)
-                    .unwrap();
+                fixture.volume.update(0, Some(&row::encode([Cell::Int(old)])), &row).unwrap();
             }
             fixture.publish();
         }
@@ -155,15 +118,9 @@ fn threads_that_take_their_first_views_together_share_one_mapping() {
             dataset.view().unwrap()
         };
         let views = std::thread::scope(|scope| {
-            [(); 8]
-                .map(|()| scope.spawn(take))
-                .map(|thread| thread.join().unwrap())
+            [(); 8].map(|()| scope.spawn(take)).map(|thread| thread.join().unwrap())
         });
-        assert!(
-            views
-                .iter()
-                .all(|view| std::ptr::eq(view.schema(), views[0].schema()))
-        );
+        assert!(views.iter().all(|view| std::ptr::eq(view.schema(), views[0].schema())));
     }
 }
 
@@ -172,37 +129,21 @@ fn waits_end_when_the_copy_gets_there_and_time_out_otherwise() {
     let mut fixture = Fixture::empty(1);
     let dataset = fixture.dataset.clone();
     assert_eq!(
-        dataset
-            .wait_for_version(version(1), Duration::from_millis(5))
-            .unwrap_err()
-            .kind(),
+        dataset.wait_for_version(version(1), Duration::from_millis(5)).unwrap_err().kind(),
         ErrorKind::Timeout
     );
     std::thread::scope(|scope| {
         let by_version = scope.spawn(|| dataset.wait_for_version(version(2), PATIENCE).unwrap());
-        let by_lsn = scope.spawn(|| {
-            dataset
-                .wait_for_lsn("0/A0".parse::<Lsn>().unwrap(), PATIENCE)
-                .unwrap()
-        });
-        fixture::load(
-            &mut fixture.volume,
-            &Schema {
-                tables: vec![simple()],
-            },
-            &[vec![]],
-            1,
-        )
-        .unwrap();
+        let by_lsn =
+            scope.spawn(|| dataset.wait_for_lsn("0/A0".parse::<Lsn>().unwrap(), PATIENCE).unwrap());
+        fixture::load(&mut fixture.volume, &Schema { tables: vec![simple()] }, &[vec![]], 1)
+            .unwrap();
         fixture.publish();
         fixture.publish();
         assert_eq!(by_version.join().unwrap().version(), version(2));
         fixture.publish();
         assert_eq!(
-            dataset
-                .wait_for_lsn(0xa0, Duration::ZERO)
-                .unwrap_err()
-                .kind(),
+            dataset.wait_for_lsn(0xa0, Duration::ZERO).unwrap_err().kind(),
             ErrorKind::Timeout
         );
         fixture.volume.advance(0xa0, 0);
@@ -231,9 +172,7 @@ fn finish_after<T>(future: impl Future<Output = T> + Send, event: impl FnOnce())
         }
         outcome.is_ready()
     });
-    let Poll::Ready(value) = outcome else {
-        unreachable!()
-    };
+    let Poll::Ready(value) = outcome else { unreachable!() };
     value
 }
 
@@ -245,14 +184,9 @@ fn tasks_wait_without_blocking() {
         _ = fixture.publish()
     });
     assert_eq!(view.unwrap().version(), version(2));
-    finish_after(dataset.wait_for_lsn_async(77, Duration::MAX), || {
-        fixture.volume.advance(77, 0)
-    })
-    .unwrap();
-    let late = finish_after(
-        dataset.wait_for_lsn_async(78, Duration::from_millis(30)),
-        || {},
-    );
+    finish_after(dataset.wait_for_lsn_async(77, Duration::MAX), || fixture.volume.advance(77, 0))
+        .unwrap();
+    let late = finish_after(dataset.wait_for_lsn_async(78, Duration::from_millis(30)), || {});
     assert_eq!(late.unwrap_err().kind(), ErrorKind::Timeout);
     let update = finish_after(dataset.watch(["t"]).unwrap().next_async(), || {
         fixture.insert(&["5", "new"]);
@@ -284,15 +218,8 @@ fn a_child_can_wait_although_it_was_forked_while_a_task_went_to_sleep() {
             scope.spawn(|| {
                 let mut task = std::pin::pin!(dataset.wait_for_lsn_async(9, PATIENCE));
                 // The second poll drops the first one's waker, with the sleepers locked.
-                for waker in [
-                    Arc::new(Stall(meeting.clone())).into(),
-                    Waker::noop().clone(),
-                ] {
-                    assert!(
-                        task.as_mut()
-                            .poll(&mut Context::from_waker(&waker))
-                            .is_pending()
-                    );
+                for waker in [Arc::new(Stall(meeting.clone())).into(), Waker::noop().clone()] {
+                    assert!(task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
                 }
             });
             meeting.wait();
@@ -318,58 +245,26 @@ fn a_child_can_wait_although_it_was_forked_while_a_task_went_to_sleep() {
 fn a_watch_reports_the_net_changes_of_its_tables_only() {
     let mut fixture = Fixture::empty(1);
     let schema = Schema {
-        tables: vec![
-            simple(),
-            table("other", &[("id", INT), ("body", TEXT)], &[0], &[]),
-        ],
+        tables: vec![simple(), table("other", &[("id", INT), ("body", TEXT)], &[0], &[])],
     };
-    fixture::load(
-        &mut fixture.volume,
-        &schema,
-        &[vec![simple_row(1, "a")], vec![]],
-        1,
-    )
-    .unwrap();
+    fixture::load(&mut fixture.volume, &schema, &[vec![simple_row(1, "a")], vec![]], 1).unwrap();
     fixture.publish();
-    assert_eq!(
-        fixture.dataset.watch(["absent"]).unwrap_err().kind(),
-        ErrorKind::UnknownName
-    );
+    assert_eq!(fixture.dataset.watch(["absent"]).unwrap_err().kind(), ErrorKind::UnknownName);
     let mut watch = fixture.dataset.watch(["t"]).unwrap();
 
-    fixture
-        .volume
-        .insert(1, &simple_row(1, "elsewhere"))
-        .unwrap();
+    fixture.volume.insert(1, &simple_row(1, "elsewhere")).unwrap();
     fixture.publish();
     assert!(watch.next_timeout(Duration::ZERO).unwrap().is_none());
     for body in ["b", "c"] {
-        fixture
-            .volume
-            .update(0, None, &simple_row(1, body))
-            .unwrap();
+        fixture.volume.update(0, None, &simple_row(1, body)).unwrap();
         fixture.publish();
     }
     let update = watch.next().unwrap().unwrap();
-    let [change] = update.changes().map(Result::unwrap).collect::<Vec<_>>()[..] else {
-        panic!()
-    };
-    assert_eq!(
-        (change.key().unwrap(), update.view.version()),
-        (vec![Cell::Int(1)], version(4))
-    );
-    assert_eq!(
-        [change.old, change.new].map(|row| texts(row.unwrap())),
-        [["1", "a"], ["1", "c"]]
-    );
+    let [change] = update.changes().map(Result::unwrap).collect::<Vec<_>>()[..] else { panic!() };
+    assert_eq!((change.key().unwrap(), update.view.version()), (vec![Cell::Int(1)], version(4)));
+    assert_eq!([change.old, change.new].map(|row| texts(row.unwrap())), [["1", "a"], ["1", "c"]]);
 
-    fixture::load(
-        &mut fixture.volume,
-        &schema,
-        &[vec![simple_row(1, "c")], vec![]],
-        1,
-    )
-    .unwrap();
+    fixture::load(&mut fixture.volume, &schema, &[vec![simple_row(1, "c")], vec![]], 1).unwrap();
     fixture.publish();
     assert!(
         watch.next_timeout(Duration::ZERO).unwrap().is_none(),

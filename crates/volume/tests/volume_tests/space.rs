@@ -12,30 +12,21 @@ use crate::fixture::{Fixture, INT, encode_row, files, in_own_process, simple_row
 const LIMIT: u64 = 2 << 20;
 
 fn wait_for_release(fixture: &mut Fixture) {
-    wait_until(
-        "readers to let go of old files",
-        Duration::from_secs(60),
-        || {
-            fixture.volume.tidy();
-            fixture.volume.held_bytes() == 0
-        },
-    );
+    wait_until("readers to let go of old files", Duration::from_secs(60), || {
+        fixture.volume.tidy();
+        fixture.volume.held_bytes() == 0
+    });
 }
 
 /// Inserts until the volume is full, and then shows that nothing was lost and that it can go on.
 fn fill_and_recover(mut fixture: Fixture) {
     let (held, mut rows) = (fixture.view(), 2000);
     let error = loop {
-        let batch = (rows..rows + 50).try_for_each(|id| {
-            fixture
-                .volume
-                .insert(0, &simple_row(id, &format!("{id:0300}")))
-        });
-        match batch.and_then(|()| {
-            fixture
-                .volume
-                .publish(crate::fixture::version(rows as u64), 0, 0)
-        }) {
+        let batch = (rows..rows + 50)
+            .try_for_each(|id| fixture.volume.insert(0, &simple_row(id, &format!("{id:0300}"))));
+        match batch
+            .and_then(|()| fixture.volume.publish(crate::fixture::version(rows as u64), 0, 0))
+        {
             Ok(()) => rows += 50,
             Err(error) => break error,
         }
@@ -52,10 +43,7 @@ fn fill_and_recover(mut fixture: Fixture) {
     fixture.volume.discard().unwrap();
     let mut fixture = fixture.restart(|_| {});
     fixture.view().verify().unwrap();
-    assert_eq!(
-        fixture.view().table("t").unwrap().row_count().unwrap(),
-        rows as u64
-    );
+    assert_eq!(fixture.view().table("t").unwrap().row_count().unwrap(), rows as u64);
     assert_eq!(held.table("t").unwrap().scan().count(), 2000);
     assert!(
         fixture.volume.held_bytes() > 0,
@@ -64,10 +52,7 @@ fn fill_and_recover(mut fixture: Fixture) {
     drop(held);
     wait_for_release(&mut fixture);
     fixture.volume.truncate(0).unwrap();
-    fixture
-        .volume
-        .insert(0, &simple_row(1, "room again"))
-        .unwrap();
+    fixture.volume.insert(0, &simple_row(1, "room again")).unwrap();
     fixture.publish();
     assert_eq!(fixture.view().table("t").unwrap().scan().count(), 1);
 }
@@ -106,11 +91,7 @@ fn idle_readers_let_go_of_old_files_also_after_a_fork() {
             // SAFETY: the child only reads the dataset and its socket, and then exits.
             if unsafe { libc::fork() } == 0 {
                 drop(parent);
-                let fine = !reads
-                    || fixture
-                        .dataset
-                        .view()
-                        .is_ok_and(|view| view.verify().is_ok());
+                let fine = !reads || fixture.dataset.view().is_ok_and(|view| view.verify().is_ok());
                 let _ = std::io::Write::write(&mut child, &[fine.into()]);
                 let _ = std::io::Read::read(&mut child, &mut [0]);
                 // SAFETY: ends the child without the parent's clean-up.
@@ -141,32 +122,18 @@ fn idle_readers_let_go_of_old_files_also_after_a_fork() {
 fn equal_values_are_stored_once_and_numbers_narrowly_also_after_compaction() {
     let table = table(
         "t",
-        &[
-            ("id", INT),
-            ("small", INT),
-            ("set", ColumnType::array_of(Kind::Int8)),
-        ],
+        &[("id", INT), ("small", INT), ("set", ColumnType::array_of(Kind::Int8))],
         &[0],
         &[],
     );
     let set = |id: i64| {
         format!(
             "{{{}}}",
-            (0..50)
-                .map(|element| (element + id % 10).to_string())
-                .collect::<Vec<_>>()
-                .join(",")
+            (0..50).map(|element| (element + id % 10).to_string()).collect::<Vec<_>>().join(",")
         )
     };
     let row = |id: i64| {
-        encode_row(
-            &table,
-            &[
-                id.to_string(),
-                (1_000_000_000_000 + id % 16).to_string(),
-                set(id),
-            ],
-        )
+        encode_row(&table, &[id.to_string(), (1_000_000_000_000 + id % 16).to_string(), set(id)])
     };
     let mut fixture = Fixture::encoded(table.clone(), (0..3000).map(row).collect(), 3000);
     let loaded = fixture.view().bytes();
@@ -175,13 +142,9 @@ fn equal_values_are_stored_once_and_numbers_narrowly_also_after_compaction() {
         fixture.volume.insert(0, &row(id)).unwrap();
     }
     fixture.publish();
-    let sizes = files(&fixture.directory).into_iter().filter(|path| {
-        path.extension()
-            .is_some_and(|extension| extension == "base")
-    });
-    let newest = sizes
-        .map(|path| path.metadata().unwrap().len())
-        .next_back()
-        .unwrap();
+    let sizes = files(&fixture.directory)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "base"));
+    let newest = sizes.map(|path| path.metadata().unwrap().len()).next_back().unwrap();
     assert!((loaded + 1..3900 * 13).contains(&newest), "{newest}");
 }

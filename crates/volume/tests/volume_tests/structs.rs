@@ -7,11 +7,7 @@ use tablecast::{Date, Decimal};
 use crate::fixture::{Fixture, INT, NULL, TEXT, table};
 
 fn product() -> Fixture {
-    let price = Kind::Decimal {
-        precision: 9,
-        scale: 2,
-    }
-    .into();
+    let price = Kind::Decimal { precision: 9, scale: 2 }.into();
     let cells = [
         ("id", INT, "7"),
         ("title", TEXT, "secret lamp"),
@@ -58,10 +54,7 @@ fn a_row_fills_a_struct_by_column_names_and_lends_its_text() {
     let view = product().view();
     let expected = Product {
         title: "secret lamp",
-        price: Decimal {
-            unscaled: 150,
-            scale: 2,
-        },
+        price: Decimal { unscaled: 150, scale: 2 },
         cost: 1.25,
         day: Date { days: 2 },
         note: None,
@@ -71,24 +64,12 @@ fn a_row_fills_a_struct_by_column_names_and_lends_its_text() {
         image: vec![1, 2],
     };
     assert_eq!(
-        view.table("t")
-            .unwrap()
-            .get(7)
-            .unwrap()
-            .unwrap()
-            .deserialize::<Product>()
-            .unwrap(),
+        view.table("t").unwrap().get(7).unwrap().unwrap().deserialize::<Product>().unwrap(),
         expected
     );
     let view = Fixture::simple(1, 1).view();
     assert_eq!(
-        view.table("t")
-            .unwrap()
-            .get(0)
-            .unwrap()
-            .unwrap()
-            .deserialize::<(u8, &str)>()
-            .unwrap(),
+        view.table("t").unwrap().get(0).unwrap().unwrap().deserialize::<(u8, &str)>().unwrap(),
         (0, "row number 0")
     );
 }
@@ -116,11 +97,8 @@ fn a_field_that_does_not_fit_is_named_and_its_value_is_not() {
             struct Wrong {
                 $field: $ty,
             }
-            let error = row
-                .deserialize::<Wrong>()
-                .map(|wrong| wrong.$field)
-                .unwrap_err()
-                .to_string();
+            let error =
+                row.deserialize::<Wrong>().map(|wrong| wrong.$field).unwrap_err().to_string();
             assert!(
                 error.starts_with($start) && error.ends_with($end) && !error.contains("secret"),
                 "{error}"

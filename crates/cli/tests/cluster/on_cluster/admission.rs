@@ -13,12 +13,7 @@ fn no_labelled_pod_starts_without_its_copy() {
     let limited = format!("namespaces={{{NAMESPACE}}}");
     let stage = Stage::start(&[&limited]);
     let account = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:tablecast");
-    assert!(
-        stage
-            .cluster
-            .try_kubectl(&["auth", "can-i", "get", "secrets", &account])
-            .is_ok()
-    );
+    assert!(stage.cluster.try_kubectl(&["auth", "can-i", "get", "secrets", &account]).is_ok());
     assert!(
         stage
             .cluster
@@ -57,9 +52,8 @@ fn product() -> Value {
 
 fn a_pod_waits_for_a_dataset_that_does_not_exist(stage: &Stage) {
     // The pod is made all the same: `apply` takes the warning for an error.
-    let warning = stage
-        .cluster
-        .apply(&pod("early", "catalog", &get_product("catalog", 3)).to_string());
+    let warning =
+        stage.cluster.apply(&pod("early", "catalog", &get_product("catalog", 3)).to_string());
     assert!(
         warning
             .unwrap_err()
@@ -67,14 +61,10 @@ fn a_pod_waits_for_a_dataset_that_does_not_exist(stage: &Stage) {
             .contains("will wait until the ReplicatedDataset catalog exists")
     );
     wait_until("an event that names the dataset", DEADLINE, || {
-        stage
-            .kubectl("events --for=pod/early")
-            .contains("\"tablecast-reader-catalog\" not found")
+        stage.kubectl("events --for=pod/early").contains("\"tablecast-reader-catalog\" not found")
     });
-    stage.apply(stage.dataset(
-        "catalog",
-        json!({"localCopy": {"startup": {"relayTimeout": "1s"}}}),
-    ));
+    stage
+        .apply(stage.dataset("catalog", json!({"localCopy": {"startup": {"relayTimeout": "1s"}}})));
     assert_eq!(row(&stage.output_of_pod("early")), product());
 }
 
@@ -99,14 +89,10 @@ fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage)
     stage.await_reason("catalog", "Serving");
     let hard = json!({"limits.cpu": "4", "limits.memory": "16Gi", "requests.memory": "8Gi"});
     stage.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}));
-    wait_until("the quota", DEADLINE, || {
-        stage.get("quota/all")["status"]["used"].is_object()
-    });
+    wait_until("the quota", DEADLINE, || stage.get("quota/all")["status"]["used"].is_object());
 
-    let script = format!(
-        "{}; grep -q 'tablecast/memory tmpfs' /proc/mounts",
-        get_product("memory", 3)
-    );
+    let script =
+        format!("{}; grep -q 'tablecast/memory tmpfs' /proc/mounts", get_product("memory", 3));
     let mut template = pod("", "catalog", &script);
     template["metadata"]["annotations"] = json!({"tablecast.dev/extra-datasets": "memory"});
     template["spec"]["initContainers"] = json!([container("migrate", &get_product("catalog", 3))]);
@@ -124,19 +110,14 @@ fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage)
         )
     });
     assert_eq!(row(&stage.output_of_pod(&name)), product());
-    assert_eq!(
-        row(&stage.kubectl(&format!("logs {name} --container=migrate"))),
-        product()
-    );
+    assert_eq!(row(&stage.kubectl(&format!("logs {name} --container=migrate"))), product());
     stage.kubectl("wait job/report --for=condition=Complete --timeout=4m");
     stage.kubectl("delete quota/all");
 }
 
 fn the_relay_takes_only_its_own_token(stage: &Stage) {
     let service = stage.get("service/tablecast-relay-catalog");
-    let address = format!("{}:7420", service["spec"]["clusterIP"].as_str().unwrap())
-        .parse()
-        .ok();
+    let address = format!("{}:7420", service["spec"]["clusterIP"].as_str().unwrap()).parse().ok();
     let authority = stage.reader_secret("catalog", "ca.crt");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let ask = |scheme: &str, dataset: Option<&str>| {
@@ -147,12 +128,7 @@ fn the_relay_takes_only_its_own_token(stage: &Stage) {
     };
     assert!(ask("https", Some("catalog")).unwrap().capturing);
     for dataset in [None, Some("memory")] {
-        assert!(
-            ask("https", dataset)
-                .unwrap_err()
-                .to_string()
-                .contains("token")
-        );
+        assert!(ask("https", dataset).unwrap_err().to_string().contains("token"));
     }
     assert!(ask("http", Some("catalog")).is_err());
 }
@@ -165,19 +141,11 @@ fn a_pod_starts_from_the_bucket_while_the_operator_and_the_relay_are_away(stage:
         "scale deployment/tablecast --replicas=0 --namespace={OPERATOR_NAMESPACE}"
     ));
     wait_until("the operator to stop", DEADLINE, || {
-        stage
-            .list(&format!("pods --namespace={OPERATOR_NAMESPACE}"))
-            .is_empty()
+        stage.list(&format!("pods --namespace={OPERATOR_NAMESPACE}")).is_empty()
     });
     stage.kubectl("delete deployment/tablecast-relay-catalog --cascade=foreground");
 
-    assert!(
-        stage
-            .try_admission()
-            .unwrap_err()
-            .to_string()
-            .contains("inject.tablecast.dev")
-    );
+    assert!(stage.try_admission().unwrap_err().to_string().contains("inject.tablecast.dev"));
     let mut unlabelled = pod("unlabelled", "", "echo free");
     unlabelled["metadata"]["labels"] = json!({});
     stage.apply(unlabelled);

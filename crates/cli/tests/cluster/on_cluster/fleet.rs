@@ -34,10 +34,8 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     change_price(&stage, &pods, 71);
     await_current_pods(&stage, PODS);
     let table = stage.kubectl("get replicateddataset catalog");
-    let columns: Vec<Vec<&str>> = table
-        .lines()
-        .map(|line| line.split_whitespace().take(5).collect())
-        .collect();
+    let columns: Vec<Vec<&str>> =
+        table.lines().map(|line| line.split_whitespace().take(5).collect()).collect();
     assert_eq!(
         columns,
         [
@@ -70,17 +68,10 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     assert_ne!(stage.reader_secret("catalog", "token"), token);
     for pod in stage.list("pods --selector=app=web") {
         let volumes = pod["spec"]["volumes"].as_array().unwrap();
-        assert!(
-            volumes
-                .iter()
-                .any(|volume| volume["emptyDir"]["sizeLimit"].is_string())
-        );
+        assert!(volumes.iter().any(|volume| volume["emptyDir"]["sizeLimit"].is_string()));
         let restarts = |list: &str| pod["status"][list][0]["restartCount"].as_u64();
         assert_eq!(
-            (
-                restarts("initContainerStatuses"),
-                restarts("containerStatuses")
-            ),
+            (restarts("initContainerStatuses"), restarts("containerStatuses")),
             (Some(0), Some(0))
         );
     }
@@ -100,10 +91,7 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
 fn watch_jobs(stage: &Stage) -> Process {
     let line = r#"--output=jsonpath=job {.object.metadata.name} {.type} {.object.status.conditions[*].type}{"\n"}"#;
     let mut kubectl = stage.cluster.command("kubectl");
-    Process::spawn(
-        "jobs",
-        kubectl.args(["get", "jobs", "--watch", "--output-watch-events", line]),
-    )
+    Process::spawn("jobs", kubectl.args(["get", "jobs", "--watch", "--output-watch-events", line]))
 }
 
 fn no_two_jobs_were_unfinished_at_once(log: &str) {
@@ -124,12 +112,8 @@ fn no_two_jobs_were_unfinished_at_once(log: &str) {
 
 /// An application that reads a row the moment it starts, and fails if it cannot.
 fn deploy(stage: &Stage) -> Vec<String> {
-    let mut spec = pod(
-        "",
-        "",
-        &format!("{}; exec sleep inf", get_product("catalog", 7)),
-    )["spec"]
-        .clone();
+    let mut spec =
+        pod("", "", &format!("{}; exec sleep inf", get_product("catalog", 7)))["spec"].clone();
     spec["restartPolicy"] = "Always".into();
     let labels = json!({"app": "web", "tablecast.dev/dataset": "catalog"});
     stage.apply(json!({
@@ -147,9 +131,7 @@ fn deploy(stage: &Stage) -> Vec<String> {
     assert_eq!(pods.len(), PODS);
     for pod in &pods {
         wait_until("the first read", DEADLINE, || {
-            !stage
-                .kubectl(&format!("logs {pod} --container=app"))
-                .is_empty()
+            !stage.kubectl(&format!("logs {pod} --container=app")).is_empty()
         });
     }
     pods
@@ -164,13 +146,9 @@ fn price(stage: &Stage, pod: &str) -> Value {
 }
 
 fn change_price(stage: &Stage, pods: &[String], new: i32) {
-    stage
-        .postgres
-        .psql(&format!("UPDATE products SET price = {new} WHERE id = 7"));
+    stage.postgres.psql(&format!("UPDATE products SET price = {new} WHERE id = 7"));
     for pod in pods {
-        wait_until(&format!("the price {new} in {pod}"), DEADLINE, || {
-            price(stage, pod) == new
-        });
+        wait_until(&format!("the price {new} in {pod}"), DEADLINE, || price(stage, pod) == new);
     }
 }
 
@@ -182,16 +160,12 @@ fn await_current_pods(stage: &Stage, count: usize) {
 
 fn the_application_holds_no_secret_and_cannot_write(stage: &Stage, pod: &str) {
     let script = "id -u; ls /var/run/secrets; env | grep -c -e AWS_SECRET -e TABLECAST_DATABASE; touch /var/run/tablecast/catalog/x 2>&1; true";
-    let seen = stage
-        .cluster
-        .kubectl(&["exec", pod, "--container=app", "--", "sh", "-c", script]);
+    let seen = stage.cluster.kubectl(&["exec", pod, "--container=app", "--", "sh", "-c", script]);
     assert_eq!(
         seen,
         "4321\nkubernetes.io\n0\ntouch: /var/run/tablecast/catalog/x: Read-only file system\n"
     );
-    let sidecar_user = stage.kubectl(&format!(
-        "exec {pod} --container=tablecast-catalog -- id -u"
-    ));
+    let sidecar_user = stage.kubectl(&format!("exec {pod} --container=tablecast-catalog -- id -u"));
     assert_eq!(sidecar_user, "65532\n");
 }
 
@@ -205,12 +179,7 @@ fn no_secret_is_in_sight(stage: &Stage) {
     ] {
         let text = stage.kubectl(line);
         assert!(text.contains("catalog"), "{line}");
-        for secret in [
-            PASSWORD,
-            Minio::SECRET_KEY,
-            Minio::READER_SECRET_KEY,
-            &token,
-        ] {
+        for secret in [PASSWORD, Minio::SECRET_KEY, Minio::READER_SECRET_KEY, &token] {
             assert!(!text.contains(secret), "`kubectl {line}` shows a secret");
         }
     }

@@ -19,18 +19,8 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
         json!({"name": "tablecast", "env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "guess"}]});
     let wrong_keys = json!({"snapshot": {"podTemplate": {"spec": {"containers": [keys]}}}});
     let mistakes = [
-        (
-            "job",
-            wrong_keys,
-            "SnapshotFailed",
-            "rejects the credentials",
-        ),
-        (
-            "url",
-            source("urls", "port"),
-            "DatabaseUnreachable",
-            "10.42.0.1:1",
-        ),
+        ("job", wrong_keys, "SnapshotFailed", "rejects the credentials"),
+        ("url", source("urls", "port"), "DatabaseUnreachable", "10.42.0.1:1"),
         (
             "password",
             source("urls", "password"),
@@ -43,18 +33,8 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
             "TableNotFound",
             "prodcts",
         ),
-        (
-            "bucket",
-            json!({"bucket": {"url": "s3://nowhere/x"}}),
-            "BucketNotFound",
-            "nowhere",
-        ),
-        (
-            "key",
-            source("db", "url"),
-            "SecretMissing",
-            "the Secret db has no key url",
-        ),
+        ("bucket", json!({"bucket": {"url": "s3://nowhere/x"}}), "BucketNotFound", "nowhere"),
+        ("key", source("db", "url"), "SecretMissing", "the Secret db has no key url"),
         (
             "template",
             json!({"relay": {"podTemplate": template}}),
@@ -73,10 +53,7 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
     }
     for (name, _, reason, expected) in mistakes {
         let message = stage.await_reason(name, reason);
-        assert!(
-            message.contains(expected) && !message.contains("guess"),
-            "{name}: {message}"
-        );
+        assert!(message.contains(expected) && !message.contains("guess"), "{name}: {message}");
     }
     await_event(&stage, NAMESPACE, "SecretMissing");
     stage.kubectl("delete dataset/job --timeout=4m");
@@ -111,77 +88,26 @@ fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
         ("a.b", json!({}), "at most 40 lower-case letters"),
         ("new", json!({"source": null}), "spec.source: Required"),
         ("new", json!({"tables": []}), "at least 1 items"),
-        (
-            "new",
-            json!({"tables": [{"name": "t"}, {"name": "t"}]}),
-            "Duplicate value",
-        ),
-        (
-            "new",
-            json!({"snapshot": {"intervall": "1m"}}),
-            "spec.snapshot.intervall",
-        ),
-        (
-            "new",
-            json!({"snapshot": {"interval": "1d"}}),
-            "must be a positive duration",
-        ),
-        (
-            "new",
-            json!({"localCopy": {"sizeLimit": "1GB"}}),
-            "must be a positive size",
-        ),
-        (
-            "new",
-            json!({"bucket": {"url": "file:///data"}}),
-            "must be s3://",
-        ),
-        (
-            "new",
-            json!({"bucket": {"allowHTTP": false}}),
-            "if allowHTTP is true",
-        ),
-        (
-            "key",
-            json!({"bucket": {"url": "s3://other/x"}}),
-            "cannot change",
-        ),
-        (
-            "new",
-            table("columns", json!(["id", "a", "a"])),
-            "columns[2]: Duplicate value",
-        ),
+        ("new", json!({"tables": [{"name": "t"}, {"name": "t"}]}), "Duplicate value"),
+        ("new", json!({"snapshot": {"intervall": "1m"}}), "spec.snapshot.intervall"),
+        ("new", json!({"snapshot": {"interval": "1d"}}), "must be a positive duration"),
+        ("new", json!({"localCopy": {"sizeLimit": "1GB"}}), "must be a positive size"),
+        ("new", json!({"bucket": {"url": "file:///data"}}), "must be s3://"),
+        ("new", json!({"bucket": {"allowHTTP": false}}), "if allowHTTP is true"),
+        ("key", json!({"bucket": {"url": "s3://other/x"}}), "cannot change"),
+        ("new", table("columns", json!(["id", "a", "a"])), "columns[2]: Duplicate value"),
         ("new", table("keyColumns", json!([""])), "at least 1 chars"),
-        (
-            "new",
-            table("sortArrays", json!(["a", "a"])),
-            "sortArrays[1]: Duplicate value",
-        ),
+        ("new", table("sortArrays", json!(["a", "a"])), "sortArrays[1]: Duplicate value"),
         (
             "new",
             table("indexes", json!([{"name": "i", "columns": ["a", "a"]}])),
             "columns[1]: Duplicate value",
         ),
-        (
-            "new",
-            table("where", json!(" \t\u{a0}")),
-            "where in body should match",
-        ),
-        (
-            "new",
-            json!({"localCopy": {"sizeLimit": "0.0Gi"}}),
-            "must be a positive size",
-        ),
-        (
-            "new",
-            json!({"localCopy": {"sizeLimit": "9000Ti"}}),
-            "must be a positive size",
-        ),
+        ("new", table("where", json!(" \t\u{a0}")), "where in body should match"),
+        ("new", json!({"localCopy": {"sizeLimit": "0.0Gi"}}), "must be a positive size"),
+        ("new", json!({"localCopy": {"sizeLimit": "9000Ti"}}), "must be a positive size"),
     ] {
-        let error = stage
-            .cluster
-            .apply(&stage.dataset(name, patch).to_string())
-            .unwrap_err();
+        let error = stage.cluster.apply(&stage.dataset(name, patch).to_string()).unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
     }
 }
@@ -200,14 +126,9 @@ fn add_service_for_the_database(stage: &Stage) {
 }
 
 fn await_event(stage: &Stage, namespace: &str, reason: &str) -> String {
-    wait_for(
-        &format!("an event with the reason {reason}"),
-        DEADLINE,
-        || {
-            let events = stage.list(&format!(
-                "events --namespace={namespace} --field-selector=reason={reason}"
-            ));
-            Some(events.first()?["message"].as_str()?.to_owned())
-        },
-    )
+    wait_for(&format!("an event with the reason {reason}"), DEADLINE, || {
+        let events =
+            stage.list(&format!("events --namespace={namespace} --field-selector=reason={reason}"));
+        Some(events.first()?["message"].as_str()?.to_owned())
+    })
 }

@@ -50,13 +50,7 @@ impl Rig {
     pub fn on(pg: Postgres, sql: &str, spec: &str) -> Self {
         pg.psql(sql);
         let directory = TempDir::new().unwrap();
-        let rig = Self {
-            url: pg.url(),
-            pg,
-            minio: None,
-            relay_port: free_port(),
-            directory,
-        };
+        let rig = Self { url: pg.url(), pg, minio: None, relay_port: free_port(), directory };
         rig.set_spec(spec);
         rig
     }
@@ -67,10 +61,7 @@ impl Rig {
     }
 
     pub fn running_in(mode: Mode, sql: &str) -> (Self, Process) {
-        let rig = Self::new(
-            &format!("{sql}; {}", mode.preparation("t")),
-            &mode.spec(&["name: t"]),
-        );
+        let rig = Self::new(&format!("{sql}; {}", mode.preparation("t")), &mode.spec(&["name: t"]));
         let run = rig.run();
         rig.await_equal("t");
         (rig, run)
@@ -93,17 +84,11 @@ impl Rig {
             }
             None => format!("{{url: 'file://{}'}}", self.path("bucket").display()),
         };
-        let lines: String = spec
-            .lines()
-            .map(|line| format!("  {}\n", line.trim()))
-            .collect();
+        let lines: String = spec.lines().map(|line| format!("  {}\n", line.trim())).collect();
         let head =
             "apiVersion: tablecast.dev/v1alpha1\nkind: ReplicatedDataset\nmetadata: {name: test}";
-        fs::write(
-            self.path("dataset.yaml"),
-            format!("{head}\nspec:\n{lines}  bucket: {bucket}\n"),
-        )
-        .unwrap();
+        fs::write(self.path("dataset.yaml"), format!("{head}\nspec:\n{lines}  bucket: {bucket}\n"))
+            .unwrap();
     }
 
     pub fn edit_file(&self, from: &str, to: &str) {
@@ -118,18 +103,10 @@ impl Rig {
 
     pub fn program(&self, arguments: &[&str]) -> Command {
         let built = env!("CARGO_BIN_EXE_tablecast");
-        let mut command = Command::new(
-            env::var("TABLECAST_TEST_PROGRAM")
-                .as_deref()
-                .unwrap_or(built),
-        );
-        command
-            .env_clear()
-            .current_dir(&self.directory)
-            .args(arguments);
-        command
-            .env("AWS_EC2_METADATA_DISABLED", "true")
-            .env("TMPDIR", self.directory.path());
+        let mut command =
+            Command::new(env::var("TABLECAST_TEST_PROGRAM").as_deref().unwrap_or(built));
+        command.env_clear().current_dir(&self.directory).args(arguments);
+        command.env("AWS_EC2_METADATA_DISABLED", "true").env("TMPDIR", self.directory.path());
         command
             .env("TABLECAST_DATABASE_URL", &self.url)
             .envs(self.minio.iter().flat_map(Minio::env));
@@ -165,10 +142,7 @@ impl Rig {
 
     pub fn relay_on(&self, port: u16) -> Process {
         let listen = format!("127.0.0.1:{port}");
-        Process::spawn(
-            "relay",
-            &mut self.command(&["relay", "--keep-trying", "--listen", &listen]),
-        )
+        Process::spawn("relay", &mut self.command(&["relay", "--keep-trying", "--listen", &listen]))
     }
 
     pub fn sidecar(&self, directory: &str) -> Process {
@@ -215,9 +189,7 @@ impl Rig {
     #[track_caller]
     pub fn await_refusal(&self, reason: &str) -> String {
         let refusal = |status: RelayStatus| {
-            status
-                .problem
-                .filter(|problem| problem.reason == reason && !status.capturing)
+            status.problem.filter(|problem| problem.reason == reason && !status.capturing)
         };
         self.await_status(reason, refusal).message
     }
@@ -225,9 +197,7 @@ impl Rig {
     #[track_caller]
     pub fn open(&self, directory: &str) -> Dataset {
         wait_for("a copy", DEADLINE, || {
-            Dataset::open(self.path(directory))
-                .ok()
-                .filter(|copy| copy.view().is_ok())
+            Dataset::open(self.path(directory)).ok().filter(|copy| copy.view().is_ok())
         })
     }
 
@@ -241,9 +211,7 @@ impl Rig {
 
     pub fn client(&self) -> Client {
         let mut client = Client::connect(&self.pg.url(), NoTls).unwrap();
-        client
-            .batch_execute("SET TimeZone = 'UTC'; SET client_min_messages = error")
-            .unwrap();
+        client.batch_execute("SET TimeZone = 'UTC'; SET client_min_messages = error").unwrap();
         client
     }
 
@@ -254,18 +222,14 @@ impl Rig {
 
     #[track_caller]
     pub fn await_sql(&self, sql: &str, expected: &str) {
-        wait_until(&format!("{sql} to give {expected}"), DEADLINE, || {
-            self.sql(sql) == expected
-        });
+        wait_until(&format!("{sql} to give {expected}"), DEADLINE, || self.sql(sql) == expected);
     }
 
     /// Waits until the copy has everything that was committed so far.
     #[track_caller]
     pub fn sync(&self) -> View {
-        let token: tablecast::Lsn = self
-            .sql("SELECT pg_logical_emit_message(true, 'tablecast', '')")
-            .parse()
-            .unwrap();
+        let token: tablecast::Lsn =
+            self.sql("SELECT pg_logical_emit_message(true, 'tablecast', '')").parse().unwrap();
         self.open("copy").wait_for_lsn(token, DEADLINE).unwrap()
     }
 
@@ -301,30 +265,21 @@ impl Rig {
     /// Compares `tablecast scan` with `COPY`, byte for byte.
     #[track_caller]
     pub fn assert_scan_equals_copy(&self, table: &str, order: &str) {
-        let scanned = self
-            .program(&["scan", "copy", table, "--format", "csv"])
-            .output()
-            .unwrap()
-            .stdout;
+        let scanned =
+            self.program(&["scan", "copy", table, "--format", "csv"]).output().unwrap().stdout;
         let sql =
             format!("COPY (SELECT * FROM {table} ORDER BY {order}) TO STDOUT (FORMAT csv, HEADER)");
         let mut copied = Vec::new();
         std::io::copy(&mut self.client().copy_out(&sql).unwrap(), &mut copied).unwrap();
         let lines = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes)
-                .split('\n')
-                .map(String::from)
-                .collect::<Vec<_>>()
+            String::from_utf8_lossy(bytes).split('\n').map(String::from).collect::<Vec<_>>()
         };
         if scanned != copied {
             let difference = lines(&scanned)
                 .into_iter()
                 .zip(lines(&copied))
                 .find(|(ours, theirs)| ours != theirs);
-            panic!(
-                "{table} differs from COPY: {:.3000}",
-                format!("{difference:?}")
-            );
+            panic!("{table} differs from COPY: {:.3000}", format!("{difference:?}"));
         }
     }
 
@@ -346,23 +301,12 @@ fn show(rows: Option<Rows>) -> String {
 }
 
 pub fn finish(command: &mut Command) -> (i32, String) {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = command.output().unwrap();
-    (
-        status.code().unwrap(),
-        String::from_utf8([stdout, stderr].concat()).unwrap(),
-    )
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    (status.code().unwrap(), String::from_utf8([stdout, stderr].concat()).unwrap())
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap()
-        .block_on(future)
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
 
 pub fn status_on(port: u16) -> Option<RelayStatus> {
@@ -380,18 +324,11 @@ pub fn query_rows(client: &mut Client, query: &str) -> Rows {
     for message in client.simple_query(query).unwrap() {
         match message {
             SimpleQueryMessage::RowDescription(columns) => {
-                rows.push(
-                    columns
-                        .iter()
-                        .map(|column| Some(column.name().into()))
-                        .collect(),
-                );
+                rows.push(columns.iter().map(|column| Some(column.name().into())).collect());
             }
-            SimpleQueryMessage::Row(row) => rows.push(
-                (0..row.len())
-                    .map(|at| row.get(at).map(Into::into))
-                    .collect(),
-            ),
+            SimpleQueryMessage::Row(row) => {
+                rows.push((0..row.len()).map(|at| row.get(at).map(Into::into)).collect())
+            }
             _ => {}
         }
     }
@@ -402,12 +339,7 @@ pub fn query_rows(client: &mut Client, query: &str) -> Rows {
 pub fn copy_rows(view: &View, table: &str) -> Option<Rows> {
     let table = view.table(table).ok()?;
     let columns = &table.schema().columns;
-    let mut rows = vec![
-        columns
-            .iter()
-            .map(|column| Some(column.name.clone()))
-            .collect(),
-    ];
+    let mut rows = vec![columns.iter().map(|column| Some(column.name.clone())).collect()];
     for row in table.scan() {
         let row = row.unwrap();
         rows.push((0..columns.len()).map(|at| row.text(at).unwrap()).collect());

@@ -13,16 +13,13 @@ impl Mode {
     pub fn spec(self, tables: &[impl AsRef<str>]) -> String {
         let (source, more) = match self {
             Self::Logical => ("", ""),
-            Self::VersionColumn => (
-                "capture: VersionColumn, pollInterval: 100ms",
-                ", versionColumn: version",
-            ),
+            Self::VersionColumn => {
+                ("capture: VersionColumn, pollInterval: 100ms", ", versionColumn: version")
+            }
             Self::Reload => ("capture: Reload, pollInterval: 100ms", ""),
         };
-        let tables: Vec<_> = tables
-            .iter()
-            .map(|fields| format!("{{{}{more}}}", fields.as_ref()))
-            .collect();
+        let tables: Vec<_> =
+            tables.iter().map(|fields| format!("{{{}{more}}}", fields.as_ref())).collect();
         format!("source: {{{source}}}\ntables: [{}]", tables.join(", "))
     }
 
@@ -34,11 +31,7 @@ impl Mode {
              ALTER TABLE {table} ADD version bigint NOT NULL DEFAULT 0; CREATE INDEX ON {table} (version);
              CREATE TRIGGER raise BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION raise();"
         );
-        if self == Self::VersionColumn {
-            sql
-        } else {
-            String::new()
-        }
+        if self == Self::VersionColumn { sql } else { String::new() }
     }
 }
 

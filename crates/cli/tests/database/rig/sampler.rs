@@ -21,21 +21,15 @@ pub struct Sampler<T> {
 
 impl<T: Send + 'static> Sampler<T> {
     pub fn start(copy: Dataset, read: impl Fn(&View) -> T + Send + 'static) -> Self {
-        let (stop, samples) = (
-            Arc::new(AtomicBool::new(false)),
-            Arc::new(Mutex::new(BTreeMap::new())),
-        );
+        let (stop, samples) =
+            (Arc::new(AtomicBool::new(false)), Arc::new(Mutex::new(BTreeMap::new())));
         let (stopped, taken) = (stop.clone(), samples.clone());
         let thread = thread::spawn(move || {
             let mut last = None;
             loop {
                 let is_last = stopped.load(Ordering::Relaxed);
                 let view = copy.view().unwrap();
-                assert!(
-                    Some(view.version()) >= last,
-                    "the copy went back to {}",
-                    view.version()
-                );
+                assert!(Some(view.version()) >= last, "the copy went back to {}", view.version());
                 if last.replace(view.version()) != last {
                     let sample = read(&view);
                     taken.lock().unwrap().insert(view.version(), sample);
@@ -46,11 +40,7 @@ impl<T: Send + 'static> Sampler<T> {
                 thread::sleep(Duration::from_millis(1));
             }
         });
-        Self {
-            stop,
-            samples,
-            thread,
-        }
+        Self { stop, samples, thread }
     }
 
     pub fn count(&self) -> usize {

@@ -52,11 +52,7 @@ mod tests {
         let mut poll = |highest, writers: &[&str]| {
             let writers = writers.iter().map(|&writer| writer.into()).collect();
             cursors.advance();
-            cursors.sight(&Versions {
-                highest: vec![highest],
-                writers,
-                has_prepared: false,
-            });
+            cursors.sight(&Versions { highest: vec![highest], writers, has_prepared: false });
             cursors.read.as_ref().map(|read| read[0])
         };
         assert_eq!(poll(9, &[]), None);

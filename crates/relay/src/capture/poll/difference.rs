@@ -30,13 +30,7 @@ pub(super) struct Difference<'a> {
 impl<'a> Difference<'a> {
     pub fn new(replica: &'a mut Replica, begin: Record<'static>) -> Self {
         let (frame, segment) = Default::default();
-        Self {
-            replica,
-            begin: Some(begin),
-            frame,
-            segment,
-            frames: Some(Vec::new()),
-        }
+        Self { replica, begin: Some(begin), frame, segment, frames: Some(Vec::new()) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,23 +73,13 @@ impl<'a> Difference<'a> {
         match (old, new) {
             (None, None) => Ok(()),
             (None, Some(row)) => self.push(Record::Insert { table, row }),
-            (Some(old), None) => self.push(Record::Delete {
-                table,
-                key: &row::encode(old.key()?),
-            }),
+            (Some(old), None) => self.push(Record::Delete { table, key: &row::encode(old.key()?) }),
             (Some(old), Some(row))
-                if old
-                    .cells()
-                    .map(Result::ok)
-                    .eq(row::cells(row).map(Result::ok)) =>
+                if old.cells().map(Result::ok).eq(row::cells(row).map(Result::ok)) =>
             {
                 Ok(())
             }
-            (Some(_), Some(row)) => self.push(Record::Update {
-                table,
-                old_key: None,
-                row,
-            }),
+            (Some(_), Some(row)) => self.push(Record::Update { table, old_key: None, row }),
         }
     }
 
@@ -107,17 +91,11 @@ impl<'a> Difference<'a> {
         table: Table<'_>,
         cursor: i64,
     ) -> Result<()> {
-        for (selection, belongs) in [
-            (Selection::ChangedAfter(cursor), true),
-            (Selection::RemovedAfter(cursor), false),
-        ] {
+        for (selection, belongs) in
+            [(Selection::ChangedAfter(cursor), true), (Selection::RemovedAfter(cursor), false)]
+        {
             read(reader, plan, table, selection, |row, cells| {
-                let key: Vec<_> = table
-                    .schema()
-                    .key
-                    .iter()
-                    .map(|&column| cells[column])
-                    .collect();
+                let key: Vec<_> = table.schema().key.iter().map(|&column| cells[column]).collect();
                 self.replace(table, table.get(&key[..])?, belongs.then_some(row))
             })
             .await?;

@@ -24,10 +24,8 @@ pub(super) async fn run(context: &Context<'_>, holder: PollHolder, epochs: Epoch
     let mut shelf = Shelf::new(context, &epochs);
     shelf.refresh().await?;
     let (holder, look) = (Arc::new(Mutex::new(holder)), Arc::new(Notify::new()));
-    let pollers = epochs
-        .open
-        .iter()
-        .map(|open| Poller::new(context, open, holder.clone(), look.clone()));
+    let pollers =
+        epochs.open.iter().map(|open| Poller::new(context, open, holder.clone(), look.clone()));
     let pollers: Vec<_> = pollers.collect();
     let _capturing =
         context.begin_capturing(&epochs, pollers.iter().map(|poller| poller.feed.clone()));

@@ -123,11 +123,7 @@ impl Poller {
         if let Err(error) = restoring.await {
             if error.is_damage() || matches!(error, Error::Inconsistent(_)) {
                 history
-                    .add_note(
-                        epoch,
-                        Note::End,
-                        &Problem::new(error.reason(), error.to_string()),
-                    )
+                    .add_note(epoch, Note::End, &Problem::new(error.reason(), error.to_string()))
                     .await?;
             }
             return Err(error.into());
@@ -140,10 +136,7 @@ impl Poller {
         } else {
             head.as_of
         };
-        unstored.last_commit = Commit {
-            position: head.version.position,
-            time,
-        };
+        unstored.last_commit = Commit { position: head.version.position, time };
         Ok(Copy {
             replica,
             reader: Dataset::open(directory)?,
@@ -204,22 +197,14 @@ impl Poller {
             }
             if request.is_some() || copy.polled_at >= next_poll {
                 // Nothing says how far an earlier session had read, so each starts by comparing everything.
-                let cursors = copy
-                    .cursors
-                    .read
-                    .clone()
-                    .filter(|_| is_tracked && request.is_none());
+                let cursors = copy.cursors.read.clone().filter(|_| is_tracked && request.is_none());
                 let reads_all = cursors.is_none();
                 if !self.poll(copy, cursors).await? {
                     sleep(self.interval.min(TICK) / 4).await;
                     continue;
                 }
                 // Reading everything takes half of the time at most.
-                let busy = if reads_all {
-                    copy.polled_at.elapsed() * 2
-                } else {
-                    Duration::ZERO
-                };
+                let busy = if reads_all { copy.polled_at.elapsed() * 2 } else { Duration::ZERO };
                 next_poll = copy.polled_at + self.interval.max(busy);
                 if let Some(request) = request.take() {
                     history.add_note(epoch, Note::Compared, &request).await?;
@@ -238,16 +223,10 @@ impl Poller {
         loop {
             // A relay that was replaced meanwhile must not add a branch to the history.
             self.holder.lock().await.position().await?;
-            let failure = self
-                .history
-                .put_segment(self.record.epoch, segment, records)
-                .await
-                .err();
+            let failure = self.history.put_segment(self.record.epoch, segment, records).await.err();
             self.state.report(
                 Concern::Upload,
-                failure
-                    .as_ref()
-                    .map(|error| Problem::new(error.reason(), error.to_string())),
+                failure.as_ref().map(|error| Problem::new(error.reason(), error.to_string())),
             );
             if failure.is_none() {
                 return Ok(());
@@ -280,11 +259,8 @@ impl Poller {
 
     /// While the task lives, the server process is ended if it makes DDL wait.
     fn give_way(&self, pid: i32) -> AbortOnDropHandle<()> {
-        let (source, names, capture) = (
-            self.source.clone(),
-            self.names.clone(),
-            self.record.plan.capture(),
-        );
+        let (source, names, capture) =
+            (self.source.clone(), self.names.clone(), self.record.plan.capture());
         AbortOnDropHandle::new(tokio::spawn(async move {
             // Most polls are over before another connection would be worth it.
             sleep(TICK / 4).await;
@@ -316,19 +292,13 @@ impl Poller {
         };
         let mut difference = Difference::new(&mut copy.replica, begin);
         let view = copy.reader.view()?;
-        let maps = view
-            .schema()
-            .maps()
-            .into_iter()
-            .filter(|map| map.index.is_none());
+        let maps = view.schema().maps().into_iter().filter(|map| map.index.is_none());
         for (number, (table, map)) in view.tables().zip(maps).enumerate() {
             match cursors.as_ref().zip(versions.as_ref()) {
                 None => difference.of_table(&mut reader, plan, table, &map).await?,
                 Some((cursors, now)) if now.highest[number] <= cursors[number] => {}
                 Some((cursors, _)) => {
-                    difference
-                        .of_changes(&mut reader, plan, table, cursors[number])
-                        .await?
+                    difference.of_changes(&mut reader, plan, table, cursors[number]).await?
                 }
             }
         }
@@ -343,18 +313,11 @@ impl Poller {
             return Ok(copy.replica.discard().map(|()| false)?);
         }
         let (has_changes, mut frame) = (!difference.is_empty(), difference.commit(position)?);
-        let Difference {
-            mut segment,
-            frames,
-            ..
-        } = difference;
+        let Difference { mut segment, frames, .. } = difference;
         let unstored = &mut copy.unstored;
         (unstored.through, unstored.as_of) = (position.max(unstored.through), as_of);
         if has_changes {
-            unstored.last_commit = Commit {
-                position,
-                time: as_of,
-            };
+            unstored.last_commit = Commit { position, time: as_of };
         }
         if has_changes || copy.stored_at.elapsed() >= EMPTY_SEGMENT_AGE {
             self.store(*unstored, &mut segment).await?;
@@ -366,9 +329,7 @@ impl Poller {
             _ if !has_changes => self.feed.beat(frame.finish()),
             None => self.feed.skip_to(position),
             Some(frames) => {
-                frames
-                    .into_iter()
-                    .for_each(|part| self.feed.push(part.finish(), None));
+                frames.into_iter().for_each(|part| self.feed.push(part.finish(), None));
                 self.feed.push(frame.finish(), Some(position));
             }
         }
