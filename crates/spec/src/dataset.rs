@@ -11,6 +11,8 @@ use crate::{ByteSize, DatasetStatus, Interval};
 
 /// A new value of this annotation makes the relay open a new epoch.
 pub const REBUILD_ANNOTATION: &str = "tablecast.dev/rebuild";
+/// A guard's hold is lifted while this annotation names the held version.
+pub const UNPIN_ANNOTATION: &str = "tablecast.dev/unpin";
 
 impl ReplicatedDataset {
     /// The dataset's name.
@@ -70,6 +72,26 @@ pub struct DatasetSpec {
     /// The volume and the sidecar in each application pod. Changes apply to new pods.
     #[serde(default)]
     pub local_copy: LocalCopy,
+    /// Every pod, new ones too, serves exactly this version while capture goes on.
+    /// `tablecast versions` lists some.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 34), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[0-9a-f]{8}-[0-9a-f]{8}-[0-9a-f]{16}$')",
+        "message": "must be a version as `tablecast versions` prints it",
+    }]))]
+    pub pinned_version: Option<String>,
+    /// Holds pods before a change that looks like an accident, until `tablecast unpin`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guards: Option<Guards>,
+}
+
+/// The changes that are held back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Guards {
+    /// How much of its rows a table may lose, from the most that it had in the last hour.
+    #[schemars(range(min = 0, max = 99))]
+    pub max_deleted_percent: u8,
 }
 
 /// The database.

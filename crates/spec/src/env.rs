@@ -14,6 +14,9 @@ pub const DATABASE_CERT_FILE: &str = "TABLECAST_DATABASE_CERT_FILE";
 pub const DATABASE_KEY_FILE: &str = "TABLECAST_DATABASE_KEY_FILE";
 /// A PEM file with the authorities that may sign the object store's certificate.
 pub const BUCKET_CA_FILE: &str = "TABLECAST_BUCKET_CA_FILE";
+/// A directory with the files `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and perhaps
+/// `AWS_SESSION_TOKEN`, which are read at each request. Without the first, the AWS chain is used.
+pub const BUCKET_KEYS_DIR: &str = "TABLECAST_BUCKET_KEYS_DIR";
 /// Who owns the bucket's prefix and the slot. On a cluster it is
 /// `<uid of the kube-system namespace>/<namespace>/<name>`.
 pub const OWNER: &str = "TABLECAST_OWNER";

@@ -58,6 +58,10 @@ impl ReplicatedDataset {
             is_dataset_name(self.name()),
             "metadata.name must be 1 to {LONGEST_NAME} lower-case letters, digits and inner hyphens"
         );
+        ensure!(
+            self.spec.guards.is_none_or(|guards| guards.max_deleted_percent < 100),
+            "spec.guards.maxDeletedPercent must be 0 to 99; leave guards out to hold nothing"
+        );
         let tables = &self.spec.tables;
         check_names(tables.iter().map(|table| &table.name)).context("spec.tables")?;
         for (position, table) in tables.iter().enumerate() {

@@ -14,6 +14,9 @@ pub struct DatasetStatus {
     /// The newest version that pods can have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The version at which a guard holds the pods, until `tablecast unpin`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_version: Option<String>,
     /// The newest snapshot in the bucket.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_snapshot: Option<SnapshotStatus>,
