@@ -40,6 +40,14 @@ impl<'a> Table<'a> {
         self.map.info.schema.table
     }
 
+    /// A number, unique in this process, that is the same in two views only if their schemas are.
+    /// For clients in other languages, which keep columns' positions.
+    #[doc(hidden)]
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.map.info.table().id
+    }
+
     /// The number of rows.
     pub fn row_count(&self) -> Result<u64> {
         let totals = self.layout.totals_of(self.position(), self.stamp);
@@ -87,11 +95,19 @@ impl<'a> Table<'a> {
     /// The row for each of `keys`, in their order. Several times faster than a loop over
     /// [`Table::get`] on a large table, because the cache misses overlap.
     pub fn get_many<K: Key>(&self, keys: &[K]) -> Result<Vec<Option<Row<'a>>>> {
-        let info = &self.map.info;
         let mut rows = Vec::with_capacity(keys.len());
+        self.get_each(keys, |row| rows.push(row))?;
+        Ok(rows)
+    }
+
+    /// As [`Table::get_many`], but hands each row to `found` while later ones are being fetched.
+    #[doc(hidden)]
+    #[inline]
+    pub fn get_each<K: Key>(&self, keys: &[K], found: impl FnMut(Option<Row<'a>>)) -> Result<()> {
+        let info = &self.map.info;
         if keys.iter().all(|key| key.plain(&info.key).is_some()) {
             let key = |at: usize| keys[at].plain(&info.key).expect("all keys are plain");
-            self.map.get_many(keys.len(), key, self.stamp, |row| rows.push(row))
+            self.map.get_many(keys.len(), key, self.stamp, found)
         } else {
             let mut encoded = Vec::new();
             for key in keys {
@@ -102,15 +118,9 @@ impl<'a> Table<'a> {
             }
             let (cells, width): (Vec<_>, _) =
                 (row::cells(&encoded).flatten().collect(), info.key.len());
-            self.map.get_many(
-                keys.len(),
-                |at| &cells[at * width..][..width],
-                self.stamp,
-                |row| rows.push(row),
-            )
+            self.map.get_many(keys.len(), |at| &cells[at * width..][..width], self.stamp, found)
         }
-        .map_err(|Damaged| info.damaged())?;
-        Ok(rows)
+        .map_err(|Damaged| info.damaged())
     }
 
     /// Every row, in key order.

@@ -47,6 +47,14 @@ impl Dataset {
             .ok_or_else(|| self.timed_out(lsn, timeout))
     }
 
+    /// A count that moves with each publication and heartbeat, once it is not `seen` or time is up.
+    /// With it, a client in another language has one thread sleep for all its tasks.
+    #[doc(hidden)]
+    pub fn wait_for_signal(&self, seen: u32, timeout: Duration) -> u32 {
+        let moved = || Ok(Some(self.0.control.signal().observe()).filter(|&count| count != seen));
+        self.wait(timeout, moved).ok().flatten().unwrap_or(seen)
+    }
+
     pub(crate) fn view_if_ready(&self) -> Result<Option<View>> {
         match self.view() {
             Err(error) if error.kind() == ErrorKind::NotReady => Ok(None),
