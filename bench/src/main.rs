@@ -1,5 +1,6 @@
 //! Benchmarks beside the fastest peers, measured in the same run. One module is one suite.
 
+mod clients;
 mod measure;
 mod reader;
 mod report;
@@ -18,6 +19,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Suite {
+    /// The clients in other languages, beside Rust, SQLite, Valkey and their own maps.
+    Clients(clients::Options),
     /// Reading and writing the volume, beside LMDB, SQLite and a hash map.
     Reader(reader::Options),
     /// The size, time and memory of snapshots, beside protobuf and a PostgreSQL subscriber.
@@ -26,10 +29,12 @@ enum Suite {
 
 fn main() -> Result<()> {
     match Arguments::parse().suite {
+        Some(Suite::Clients(options)) => clients::run(&options),
         Some(Suite::Reader(options)) => reader::run(&options),
         Some(Suite::Snapshot(options)) => snapshot::run(&options),
         None => {
             reader::run(&reader::Options::parse_from(["reader"]))?;
+            clients::run(&clients::Options::parse_from(["clients"]))?;
             snapshot::run(&snapshot::Options::parse_from(["snapshot"]))
         }
     }

@@ -5,13 +5,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use tablecast_testbed::{Postgres, Process, free_port, http_get, output_of};
 use tempfile::TempDir;
 
-use crate::{cargo, execute};
+use crate::{built, cargo, execute};
 
 const TABLES: &str = include_str!("../../examples/catalog.sql");
 const DATASET: &str = include_str!("../../examples/dataset.yaml");
@@ -97,9 +97,7 @@ fn build(release: bool) -> Result<PathBuf> {
     println!("Building Tablecast and the example service; the first time takes some minutes");
     let mut build = cargo(&["build", "--bin", "tablecast", "--bin", "catalog-service"]);
     execute(build.args(release.then_some("--release")))?;
-    let xtask = env::current_exe()?;
-    let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
-    Ok(target.join(if release { "release" } else { "debug" }))
+    built(if release { "release" } else { "debug" })
 }
 
 fn write_dataset(scratch: &Path) -> Result<PathBuf> {

@@ -1,11 +1,13 @@
 //! Project tasks: demo, test, bench and codegen.
 
+mod conformance;
 mod demo;
 mod fuzz;
 mod lint;
 mod test;
 
-use std::{path::Path, process::Command};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -24,6 +26,11 @@ enum Task {
         /// Arguments for `cargo test`, such as a test's name or `--test cluster`.
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
+    },
+    /// Run one set of cases through the clients, against a live writer.
+    Conformance {
+        /// Some of rust, c, go, java and python; all by default.
+        clients: Vec<String>,
     },
     /// Check formatting, clippy's lints and the Helm chart.
     Lint,
@@ -53,6 +60,7 @@ fn main() -> Result<()> {
         Task::Demo { release } => demo::run(release),
         Task::Test { args } => test::run(&args),
         Task::Fuzz { target, seconds } => fuzz::run(&target, seconds),
+        Task::Conformance { clients } => conformance::run(&clients),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
         Task::Codegen { check } => execute(
@@ -67,6 +75,12 @@ fn main() -> Result<()> {
 
 fn workspace_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+/// Where cargo puts the programs of a profile: `debug` or `release`.
+fn built(profile: &str) -> Result<PathBuf> {
+    let xtask = std::env::current_exe()?;
+    Ok(xtask.ancestors().nth(2).context("xtask is not in a target directory")?.join(profile))
 }
 
 /// Cargo, in the workspace's root.

@@ -1,9 +1,9 @@
 //! The volume and its reader, beside LMDB, SQLite and an in-process hash map.
 
-mod data;
-mod gets;
-mod ours;
-mod peers;
+pub mod data;
+pub mod gets;
+pub mod ours;
+pub mod peers;
 mod scans;
 mod writes;
 
