@@ -64,3 +64,21 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     };
     webhook.serve_until(work).await
 }
+
+/// The label selector of a dataset's relays.
+pub fn relay_selector(dataset: &str) -> String {
+    let labels = plan::names::labels(dataset, plan::relay::COMPONENT);
+    labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",")
+}
+
+/// The status that a dataset would have if this were all that the operator saw of it.
+pub fn status_of_relay(status: tablecast_protocol::RelayStatus) -> tablecast_spec::DatasetStatus {
+    use plan::status::{Answer, Observation, next};
+    let held_version = status.hold.as_ref().map(|hold| hold.version.to_string());
+    let relay = Ok(Answer { status, current: true, tables: String::new() });
+    let seen = Observation { setup: None, relay, last_job: None };
+    tablecast_spec::DatasetStatus {
+        held_version,
+        ..next(&Default::default(), None, &seen, jiff::Timestamp::UNIX_EPOCH)
+    }
+}

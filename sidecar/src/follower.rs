@@ -13,12 +13,12 @@ use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
 use futures::{StreamExt, stream::BoxStream};
 use tablecast::model::Version;
-use tablecast_history::History;
+use tablecast_history::{Error::NoSuchVersion, History};
 use tablecast_protocol::{
     Backoff, Following, Problem,
     delta::{self, Record},
 };
-use tablecast_replica::{Error, Loaded, Lookahead, Replica};
+use tablecast_replica::{Error, Lookahead, Position, Replica};
 use tablecast_spec::ReplicatedDataset;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,7 +26,7 @@ use crate::{
     RelayLink,
     audit::audit,
     health::{Activity, Health},
-    loader::{Loader, Wish},
+    loader::{Base, Loader, Wish},
 };
 
 pub(crate) struct Follower {
@@ -36,7 +36,7 @@ pub(crate) struct Follower {
     link: RelayLink,
     health: Arc<Health>,
     loader: Loader,
-    loading: Option<AbortOnDropHandle<Loaded>>,
+    loading: Option<AbortOnDropHandle<Base>>,
     auditing: Option<AbortOnDropHandle<Result<Option<String>>>>,
     /// Whether the copy cannot go on without a snapshot.
     is_stuck: bool,
@@ -44,6 +44,10 @@ pub(crate) struct Follower {
     snapshot: Option<Version>,
     /// A snapshot after which the history could not be followed.
     dead_end: Option<Version>,
+    /// The bucket's pin when it was last read. Only another reading takes the copy past it.
+    pin: Option<Version>,
+    /// The pin for which a snapshot was last loaded, so that one out of reach costs one download.
+    loaded_for: Option<Version>,
     /// Since when the relay has given nothing.
     unserved_since: Option<Instant>,
     reconnects: Backoff,
@@ -81,6 +85,8 @@ impl Follower {
             auditing: None,
             snapshot: None,
             dead_end: None,
+            pin: None,
+            loaded_for: None,
             unserved_since: None,
             reconnects: Backoff::new(Duration::from_millis(50), Duration::from_secs(1)),
             volume_retries: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
@@ -91,7 +97,7 @@ impl Follower {
     pub async fn run(mut self) -> Infallible {
         loop {
             let outcome = self.step().await;
-            self.health.set_published(self.replica.published());
+            self.health.observe(&self.replica);
             if let Err(error) = outcome {
                 self.recover(error).await;
             }
@@ -104,14 +110,33 @@ impl Follower {
             let loaded = finished(&mut self.loading).await;
             self.adopt(loaded)?;
         }
-        let cursor = self.replica.head().context("a snapshot is loaded")?.cursor();
-        let answer = async { self.link.client()?.follow(cursor).await }.await;
-        if let Ok(Following::Frames(frames)) = answer {
-            return self.stream(frames).await;
+        if self.pin.is_some() && self.replica.is_replaced() && self.obey_pin().await? {
+            return Ok(());
         }
+        let cursor = self.replica.head().context("a snapshot is loaded")?.cursor();
+        let answer = match async { self.link.client()?.follow(cursor).await }.await {
+            Ok(Following::Frames(frames)) => {
+                if self.pin.is_none() || !self.obey_pin().await? {
+                    return self.stream(frames).await;
+                }
+                self.reconnects.wait().await;
+                return Ok(());
+            }
+            Ok(Following::Pinned(changed)) => {
+                self.obey_pin().await?;
+                if !self.is_stuck {
+                    self.note_served();
+                    changed.await;
+                    self.reconnects.wait().await;
+                }
+                return Ok(());
+            }
+            Ok(Following::Gone { snapshot }) => Ok(snapshot),
+            Err(error) => Err(error),
+        };
         let unserved = self.unserved_since.get_or_insert_with(Instant::now).elapsed();
         let relay_timed_out = unserved >= self.dataset.spec.local_copy.startup.relay_timeout.0;
-        if let Ok(Following::Gone { snapshot }) = answer
+        if let Ok(snapshot) = answer
             && std::mem::replace(&mut self.bucket_visits.hint, snapshot) != snapshot
         {
             self.bucket_visits.next = Instant::now();
@@ -124,7 +149,7 @@ impl Follower {
         let max_age =
             self.dataset.spec.local_copy.startup.max_age.map_or(Duration::MAX, |age| age.0);
         let age = self.replica.head().map_or(Duration::MAX, |head| head.age());
-        if relay_timed_out {
+        if relay_timed_out && self.pin.is_none() {
             let is_too_old = age > max_age && self.replica.published().is_none();
             ensure!(
                 !is_too_old,
@@ -155,6 +180,7 @@ impl Follower {
                 return Ok(());
             };
             let frame = frame.context("the relay's stream broke off")?;
+            self.health.count_applied(frame.len());
             let mut records = Lookahead::new(delta::records(&frame));
             while let Some(record) = records.next_for(&self.replica) {
                 match record.map_err(Error::from)? {
@@ -181,19 +207,56 @@ impl Follower {
     async fn visit_bucket(&mut self) -> Result<bool> {
         self.bucket_visits.next = Instant::now() + self.bucket_visits.backoff.pause();
         let history = self.loader.history.clone();
-        let before = self.replica.head().map(|head| head.cursor());
-        let newest = history.newest_manifests().await.map_err(Error::from)?;
-        self.is_stuck = newest
-            .first()
-            .is_some_and(|name| Some(name.version.epoch) != before.map(|at| at.epoch));
-        if !self.is_stuck {
-            self.replica.catch_up(&history, None).await?;
+        let before = self.replica.head().context("a snapshot is loaded")?.cursor();
+        let newest = history.newest_manifests().await?;
+        let chain = match newest.first() {
+            Some(name) if name.version.epoch != before.epoch => None,
+            _ => Some(history.chain(before.epoch, before.position).await),
+        };
+        if self.obey_pin().await? {
+            return Ok(self.is_stuck);
         }
-        let has_moved = self.is_stuck || self.replica.head().map(|head| head.cursor()) != before;
+        match chain.transpose().map_err(Error::from)? {
+            Some(chain) => self.replica.apply_chain(&history, &chain, u64::MAX).await?,
+            None => self.is_stuck = true,
+        }
+        let has_moved =
+            self.is_stuck || self.replica.head().map(|head| head.cursor()) != Some(before);
         if has_moved {
             self.bucket_visits.backoff.reset();
         }
         Ok(has_moved)
+    }
+
+    /// Reads the bucket's pin, and tells whether there is one. If so it is served, or the copy is stuck.
+    async fn obey_pin(&mut self) -> Result<bool> {
+        let history = self.loader.history.clone();
+        self.pin = history.pins().await?.version();
+        let Some(pin) = self.pin else { return Ok(false) };
+        (self.loading, self.auditing, self.unserved_since) = (None, None, None);
+        let version = |position: Option<Position>| position.map(|position| position.version);
+        if self.replica.is_within_transaction()
+            || (self.replica.is_replaced() && version(self.replica.published()) == Some(pin))
+        {
+            self.replica.discard()?;
+        }
+        if version(self.replica.head()).is_some_and(|head| head.epoch == pin.epoch && head < pin) {
+            self.replica.catch_up(&history, Some(pin.position)).await?;
+        }
+        if version(self.replica.head()) == Some(pin) {
+            self.replica.publish()?;
+            self.health.observe(&self.replica);
+            self.loaded_for = None;
+            return Ok(true);
+        }
+        // A hold is stored a moment before the deltas that lead to it.
+        history.check_version(pin).await?;
+        ensure!(
+            self.loaded_for != Some(pin) || self.replica.head().is_none(),
+            NoSuchVersion(Some(pin))
+        );
+        self.is_stuck = true;
+        Ok(true)
     }
 
     /// Shows the head. A snapshot waits until it `is_current`, and never takes readers back in time.
@@ -205,7 +268,7 @@ impl Follower {
             });
         if !self.replica.is_replaced() || (is_current && !goes_back) {
             self.replica.publish()?;
-            self.health.set_published(self.replica.published());
+            self.health.observe(&self.replica);
         }
         Ok(())
     }
@@ -248,7 +311,8 @@ impl Follower {
         self.loading.get_or_insert_with(|| self.loader.start(wish));
     }
 
-    fn adopt(&mut self, loaded: Loaded) -> Result<()> {
+    fn adopt(&mut self, Base { loaded, pin }: Base) -> Result<()> {
+        (self.pin, self.loaded_for) = (pin, pin);
         self.snapshot = Some(loaded.manifest.version);
         self.replica.adopt(loaded)?;
         (self.is_stuck, self.auditing, self.unserved_since) = (false, None, None);
@@ -259,7 +323,8 @@ impl Follower {
     /// The one place that decides what each failure means.
     async fn recover(&mut self, error: anyhow::Error) {
         let failure = error.downcast_ref::<Error>();
-        let reason = failure.map_or("RelayUnreachable", Error::reason);
+        let bucket = || error.downcast_ref().map(tablecast_history::Error::reason);
+        let reason = failure.map(Error::reason).or_else(bucket).unwrap_or("RelayUnreachable");
         self.health
             .set_problem(Activity::Following, Some(Problem::new(reason, format!("{error:#}"))));
         match failure {
@@ -267,7 +332,7 @@ impl Follower {
                 self.is_stuck = self.replica.discard().is_err() || self.replica.head().is_none();
                 self.volume_retries.wait().await;
             }
-            Some(failure) if failure.is_damage() || matches!(failure, Error::Inconsistent(_)) => {
+            Some(failure) if failure.is_dead_end() => {
                 if self.replica.is_replaced() || self.is_stuck {
                     self.dead_end = self.snapshot;
                 } else if failure.is_damage() {

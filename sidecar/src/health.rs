@@ -1,14 +1,16 @@
-//! What the sidecar says of itself, in its log and to the relay.
+//! What the sidecar says of itself, in its log, its metrics and to the relay.
 
 use std::{
     convert::Infallible,
+    fmt,
     sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use anyhow::Result;
+use tablecast_metrics::Scrape;
 use tablecast_protocol::{Backoff, PodReport, Problem};
-use tablecast_replica::Position;
+use tablecast_replica::{Position, Replica};
 use tokio::{sync::Notify, time::timeout};
 
 use crate::RelayLink;
@@ -36,6 +38,8 @@ struct State {
     published: Option<Position>,
     problems: [Option<Problem>; 2],
     repairs: u32,
+    volume_bytes: u64,
+    applied_bytes: u64,
 }
 
 impl Health {
@@ -51,13 +55,36 @@ impl Health {
         self.state.lock().expect("no holder of this lock panics")
     }
 
-    pub fn set_published(&self, published: Option<Position>) {
-        let epoch = |position: Option<Position>| position.map(|position| position.version.epoch);
-        let before = std::mem::replace(&mut self.state().published, published);
-        if let Some(position) = published.filter(|_| epoch(before) != epoch(published)) {
+    pub fn observe(&self, replica: &Replica) {
+        let (published, mut state) = (replica.published(), self.state());
+        state.volume_bytes = replica.volume().bytes();
+        let before = std::mem::replace(&mut state.published, published);
+        // Not just the next step: another epoch, or a way back.
+        let is_news = |now: &Position| {
+            before.is_none_or(|old| {
+                old.version.epoch != now.version.epoch || old.version > now.version
+            })
+        };
+        if let Some(position) = published.filter(is_news) {
             tracing::info!(version = %position.version, "serving");
             self.news.notify_one();
         }
+    }
+
+    pub fn count_applied(&self, bytes: usize) {
+        self.state().applied_bytes += bytes as u64;
+    }
+
+    pub fn measure(&self, out: &mut Scrape<'_>) -> fmt::Result {
+        let PodReport { version, age_seconds, problem, repairs, .. } = self.report();
+        let State { volume_bytes, applied_bytes, .. } = *self.state();
+        out.gauge("copy_ready", "Whether readers have a copy", Some(version.is_some().into()))?;
+        out.gauge("copy_age_seconds", "Time since the database last confirmed it", age_seconds)?;
+        out.gauge("copy_bytes", "The volume's size", Some(volume_bytes))?;
+        let problem = problem.iter().map(|problem| (&*problem.reason, 1));
+        out.gauges("copy_problem", "What keeps it from following", "reason", problem)?;
+        out.counter("copy_repairs", "Reloads of a copy that was wrong", repairs.into())?;
+        out.counter("copy_applied_bytes", "Bytes taken from the relay", applied_bytes)
     }
 
     /// Sets or clears a problem. One that lasts is logged once.

@@ -9,9 +9,9 @@ mod health;
 mod link;
 mod loader;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{future::pending, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use follower::Follower;
 use health::Health;
 pub use link::RelayLink;
@@ -19,7 +19,7 @@ use tablecast_history::History;
 use tablecast_replica::Replica;
 use tablecast_spec::{ByteSize, ReplicatedDataset};
 use tablecast_volume::{Options, Volume};
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::{net::TcpListener, runtime::Handle, task::spawn_blocking};
 
 /// Where the copy goes.
 #[derive(Clone, Debug, clap::Args)]
@@ -33,6 +33,9 @@ pub struct CopyOptions {
     /// The name to report to the relay [default: the host name and the directory]
     #[arg(long, value_name = "POD", env = tablecast_spec::env::POD_NAME)]
     pub name: Option<String>,
+    /// Answer GET /metrics on this address
+    #[arg(long, value_name = "ADDR")]
+    pub metrics_listen: Option<SocketAddr>,
 }
 
 /// A volume that has been opened, and does not follow yet.
@@ -40,6 +43,7 @@ pub struct Sidecar {
     follower: Follower,
     link: RelayLink,
     health: Arc<Health>,
+    metrics: Option<(TcpListener, axum::Router)>,
 }
 
 impl Sidecar {
@@ -62,17 +66,31 @@ impl Sidecar {
             )
         });
         let health = Arc::new(Health::new(name, replica.published()));
+        let mut metrics = None;
+        if let Some(address) = options.metrics_listen {
+            let socket = TcpListener::bind(address).await;
+            let health = health.clone();
+            let registry =
+                tablecast_metrics::of_dataset(dataset.name(), move |out| health.measure(out));
+            let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
+            metrics = Some((socket, tablecast_metrics::router(registry)));
+        }
         let follower =
             Follower::new(dataset, options.dir, replica, history, link.clone(), health.clone());
-        Ok(Self { follower, link, health })
+        Ok(Self { follower, link, health, metrics })
     }
 
     /// Follows until `stop`, and then tells the relay that this pod has gone.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { follower, link, health } = self;
+        let Self { follower, link, health, metrics } = self;
         // Applying blocks, for as long as a compaction takes.
         let following = spawn_blocking(|| Handle::current().block_on(follower.run()));
+        let serving = async {
+            let Some((socket, router)) = metrics else { return pending().await };
+            axum::serve(socket, router).await
+        };
         tokio::select! {
+            ended = serving => Ok(ended?),
             ended = following => match ended? {},
             never = health.report_to(&link) => match never {},
             () = stop => {

@@ -21,7 +21,7 @@ pub struct RelayLink {
 
 impl RelayLink {
     /// A client with the files as they are now, since either may have been rotated.
-    pub(crate) fn client(&self) -> Result<RelayClient> {
+    pub fn client(&self) -> Result<RelayClient> {
         let read = |path: &PathBuf| {
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
         };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tablecast::model::{Schema, TableName, Version};
-use tablecast_history::{History, Manifest};
+use tablecast_history::{History, Manifest, ManifestName};
 use tablecast_protocol::{Backoff, Problem};
 use tablecast_replica::{Loaded, load};
 use tablecast_spec::Table;
@@ -28,6 +28,12 @@ pub(crate) struct Wish {
     pub spreads: bool,
 }
 
+/// A snapshot in the volume, and the pin for which it was chosen.
+pub(crate) struct Base {
+    pub loaded: Loaded,
+    pub pin: Option<Version>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Loader {
     pub history: History,
@@ -49,11 +55,11 @@ impl<E: Into<tablecast_replica::Error>> From<E> for Failure {
 
 impl Loader {
     /// Keeps trying until a snapshot is loaded.
-    pub fn start(&self, wish: Wish) -> AbortOnDropHandle<Loaded> {
+    pub fn start(&self, wish: Wish) -> AbortOnDropHandle<Base> {
         AbortOnDropHandle::new(tokio::spawn(self.clone().persist(wish)))
     }
 
-    async fn persist(self, wish: Wish) -> Loaded {
+    async fn persist(self, wish: Wish) -> Base {
         let mut waiting = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
         let mut failing = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
         loop {
@@ -63,30 +69,36 @@ impl Loader {
                     return loaded;
                 }
                 Err(Failure::Waiting(problem)) => (problem, &mut waiting),
-                Err(Failure::Failed(error)) => {
-                    (Problem::new(error.reason(), error.to_string()), &mut failing)
-                }
+                Err(Failure::Failed(error)) => (Problem::from(&error), &mut failing),
             };
             self.health.set_problem(Activity::Loading, Some(problem));
             backoff.wait().await;
         }
     }
 
-    /// Loads the newest snapshot that is intact.
-    async fn attempt(&self, wish: &Wish) -> Result<Loaded, Failure> {
+    /// The pin, if any, and the snapshots that lead to it or else to the newest version.
+    async fn candidates(&self) -> tablecast_history::Result<(Option<Version>, Vec<ManifestName>)> {
+        let newest = self.history.newest_manifests().await?;
+        let pin = self.history.pins().await?.version();
+        Ok((pin, if pin.is_some() { self.history.bases(pin).await? } else { newest }))
+    }
+
+    /// Loads the best snapshot that is intact.
+    async fn attempt(&self, wish: &Wish) -> Result<Base, Failure> {
         let waiting =
             |message: String| Failure::Waiting(Problem::new("WaitingForSnapshot", message));
-        let names = self.history.newest_manifests().await;
-        let names = names
-            .map_err(|error| Failure::Waiting(Problem::new(error.reason(), error.to_string())))?;
-        let mut failure = waiting(match wish.after {
-            Some(version) => format!(
+        let (pin, names) =
+            self.candidates().await.map_err(|error| Failure::Waiting(Problem::from(&error)))?;
+        let after = wish.after.filter(|&bad| pin.is_none_or(|pin| bad < pin));
+        let mut failure = waiting(match (after, pin) {
+            (_, Some(pin)) => format!("no intact snapshot leads to the pinned version {pin}"),
+            (Some(version), _) => format!(
                 "waiting for a snapshot after {version}, which cannot be brought up to date"
             ),
-            None => "waiting for the dataset's first snapshot".into(),
+            _ => "waiting for the dataset's first snapshot".into(),
         });
         let is_useless = |version: Version| {
-            wish.after.is_some_and(|bad| bad.epoch == version.epoch && bad >= version)
+            after.is_some_and(|bad| bad.epoch == version.epoch && bad >= version)
         };
         for name in names.iter().filter(|name| !is_useless(name.version)) {
             let loaded = match self.history.manifest(name).await {
@@ -94,7 +106,7 @@ impl Loader {
                     Some(what) => {
                         return Err(waiting(format!("waiting for a snapshot that has {what}")));
                     }
-                    None => self.download(manifest, wish.spreads).await,
+                    None => self.download(manifest, wish.spreads && pin.is_none()).await,
                 },
                 Err(error) => Err(error.into()),
             };
@@ -103,7 +115,7 @@ impl Loader {
                     tracing::warn!("{error}");
                     failure = Failure::Failed(error);
                 }
-                loaded => return Ok(loaded?),
+                loaded => return Ok(Base { loaded: loaded?, pin }),
             }
         }
         Err(failure)

@@ -20,6 +20,8 @@ pub struct Location {
     pub allow_http: bool,
     /// PEM certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
+    /// A directory whose files are named like the `AWS_*` variables. If it has keys, they come first.
+    pub keys_directory: Option<PathBuf>,
 }
 
 pub(crate) enum Address {

@@ -13,6 +13,10 @@ pub struct DatasetFile {
 }
 
 impl DatasetFile {
+    pub fn is_given(&self) -> bool {
+        self.file.is_some() || env::var_os(DATASET).is_some()
+    }
+
     pub fn read(&self) -> Result<ReplicatedDataset> {
         if let Some(path) = &self.file {
             return ReplicatedDataset::read(path);

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use tablecast::{Dataset, Version, View};
 use tablecast_history::History;
@@ -15,11 +15,11 @@ use tablecast_replica::Replica;
 use tablecast_volume::{Options, Volume};
 use tempfile::TempDir;
 
-use crate::{dataset_file::DatasetFile, output};
-
-async fn open(dataset: &DatasetFile) -> Result<History> {
-    Ok(History::open(&dataset.read()?.spec.bucket).await?)
-}
+use crate::{
+    dataset_file::DatasetFile,
+    fleet::{Found, Whereabouts},
+    output,
+};
 
 async fn restore(history: &History, version: Option<Version>, directory: &Path) -> Result<Volume> {
     let mut replica = Replica::new(Volume::open(directory, Options::default())?);
@@ -42,26 +42,35 @@ pub struct Pull {
 
 impl Pull {
     pub async fn run(self) -> Result<()> {
-        let history = open(&self.dataset).await?;
+        let history = History::open(&self.dataset.read()?.spec.bucket).await?;
         restore(&history, self.version, &self.dir).await?.seal()?;
         let version = Dataset::open(&self.dir)?.view()?.version();
-        output::print(format!("{version}\n").as_bytes()).map(drop)
+        output::print_text(format!("{version}\n"))
     }
 }
 
 /// List the bucket's snapshots and each epoch's last version, newest first.
 #[derive(clap::Args)]
 pub struct Versions {
-    #[command(flatten)]
-    dataset: DatasetFile,
+    /// The dataset's name, unless there is one only or -f gives it
+    #[arg(value_name = "DATASET")]
+    name: Option<String>,
     /// Also list the last version of every delta segment.
     #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
 }
 
 impl Versions {
     pub async fn run(self) -> Result<()> {
-        let history = open(&self.dataset).await?;
+        let history = match self.whereabouts.find(self.name.as_deref()).await? {
+            Found::InFile(dataset) => History::open(&dataset.spec.bucket).await?,
+            Found::OnCluster(found) => {
+                let words = ["versions"].into_iter().chain(self.all.then_some("--all"));
+                return found.show(&words.map(String::from).collect::<Vec<_>>()).await;
+            }
+        };
         let mut versions = BTreeMap::new();
         for epoch in history.epochs().await? {
             let manifests = history.manifests(epoch).await?;
@@ -91,24 +100,33 @@ impl Versions {
         for (version, (time, kind)) in versions.iter().rev() {
             writeln!(text, "{version}  {time:.0}  {kind}")?;
         }
-        output::print(text.as_bytes()).map(drop)
+        output::print_text(text)
     }
 }
 
 /// Print how two versions differ: counts for each table, then the rows.
 #[derive(clap::Args)]
+#[command(override_usage = "tablecast diff [OPTIONS] [DATASET] <OLD> <NEW>")]
 pub struct Diff {
+    /// The dataset's name, unless there is one only or -f gives it; then two versions
+    #[arg(value_name = "DATASET, OLD, NEW", num_args = 0..=3)]
+    words: Vec<String>,
     #[command(flatten)]
-    dataset: DatasetFile,
-    /// The version to compare from.
-    old: Version,
-    /// The version to compare to.
-    new: Version,
+    whereabouts: Whereabouts,
 }
 
 impl Diff {
     pub async fn run(self) -> Result<()> {
-        let history = open(&self.dataset).await?;
+        let (name, versions) = self.whereabouts.split(&self.words)?;
+        let [old, new] = versions[..] else {
+            bail!("give two versions, as `tablecast versions` prints them");
+        };
+        let history = match self.whereabouts.find(name).await? {
+            Found::InFile(dataset) => History::open(&dataset.spec.bucket).await?,
+            Found::OnCluster(found) => {
+                return found.show(&["diff".into(), old.to_string(), new.to_string()]).await;
+            }
+        };
         let scratch =
             TempDir::with_prefix("tablecast-diff-").context("cannot make a directory in TMPDIR")?;
         let view_at = async |version, name: &str| -> Result<View> {
@@ -116,7 +134,7 @@ impl Diff {
             restore(&history, Some(version), &directory).await?;
             Ok(Dataset::open(directory)?.view()?)
         };
-        let (old, new) = (view_at(self.old, "old").await?, view_at(self.new, "new").await?);
+        let (old, new) = (view_at(old, "old").await?, view_at(new, "new").await?);
         // The views keep their files mapped, and nothing is left if a pager is interrupted.
         drop(scratch);
         output::print_changes(&old, &new)

@@ -2,6 +2,7 @@
 
 mod check;
 mod dataset_file;
+mod fleet;
 mod get;
 mod history;
 mod inspect;
@@ -15,7 +16,7 @@ mod standalone;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Keeps a live copy of PostgreSQL tables in a memory-mapped volume.
 #[derive(Parser)]
@@ -29,12 +30,19 @@ enum Command {
     Pull(history::Pull),
     Versions(history::Versions),
     Diff(history::Diff),
+    Status(fleet::Status),
+    Pin(fleet::Pin),
+    Unpin(fleet::Unpin),
     Operator(roles::Operator),
     Relay(roles::Relay),
     Snapshot(roles::Snapshot),
     Sidecar(roles::Sidecar),
     Rebuild(maintenance::Rebuild),
     Remove(maintenance::Remove),
+    /// Print a script with which a shell completes these commands.
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -47,6 +55,14 @@ impl Command {
             Self::Pull(pull) => runtime::run(pull.run()),
             Self::Versions(versions) => runtime::run(versions.run()),
             Self::Diff(diff) => runtime::run(diff.run()),
+            Self::Status(status) => runtime::run(status.run()),
+            Self::Pin(pin) => runtime::run(pin.run()),
+            Self::Unpin(unpin) => runtime::run(unpin.run()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tablecast", &mut script);
+                output::print(&script).map(drop)
+            }
             Self::Run(run) => runtime::run(run.run()),
             Self::Operator(operator) => runtime::run(operator.run()),
             Self::Relay(relay) => runtime::run(relay.run()),

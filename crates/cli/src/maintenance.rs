@@ -1,22 +1,40 @@
-//! What the operator does for a resource, for a dataset that runs without one.
+//! `rebuild` and `remove`.
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde_json::json;
 use tablecast_history::{History, Note, Owner};
 use tablecast_postgres::Source;
 use tablecast_protocol::Problem;
+use tablecast_spec::REBUILD_ANNOTATION;
 
-use crate::dataset_file::DatasetFile;
+use crate::{
+    dataset_file::DatasetFile,
+    fleet::{Found, Whereabouts},
+};
 
 /// Ask the relay for a new epoch and a full snapshot. Pods get changes meanwhile.
 #[derive(clap::Args)]
 pub struct Rebuild {
+    /// The dataset's name, unless there is one only or -f gives it
+    #[arg(value_name = "DATASET")]
+    name: Option<String>,
     #[command(flatten)]
-    dataset: DatasetFile,
+    whereabouts: Whereabouts,
 }
 
 impl Rebuild {
     pub async fn run(self) -> Result<()> {
-        let (dataset, source) = (self.dataset.read()?, Source::from_env()?);
+        let dataset = match self.whereabouts.find(self.name.as_deref()).await? {
+            Found::InFile(dataset) => dataset,
+            Found::OnCluster(found) => {
+                let annotations = json!({REBUILD_ANNOTATION: Timestamp::now()});
+                found.patch(json!({"metadata": {"annotations": annotations}})).await?;
+                println!("asked the operator to rebuild {}", found.dataset.name());
+                return Ok(());
+            }
+        };
+        let source = Source::from_env()?;
         let (history, owner) =
             (History::open(&dataset.spec.bucket).await?, Owner::of(&dataset, Some(&source)));
         history.check_owner(&owner).await?;

@@ -2,7 +2,9 @@
 
 use std::{fmt::Display, io};
 
+use tablecast::model::Version;
 use tablecast_bucket::ErrorKind;
+use tablecast_protocol::Problem;
 
 /// The result of reading or writing a history.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +36,12 @@ pub enum Error {
         /// Whose it is.
         owner: String,
     },
+    /// The bucket cannot give this version, or has none at all.
+    #[error("{}", match .0 {
+        Some(version) => format!("the bucket has no version {version}; see `tablecast versions`"),
+        None => "the bucket has no snapshot; check bucket.url, or wait for the first".into(),
+    })]
+    NoSuchVersion(Option<Version>),
 }
 
 impl Error {
@@ -54,6 +62,13 @@ impl Error {
             Self::Transfer(_) => "BucketUnavailable",
             Self::Damaged { .. } => "DamagedObject",
             Self::Taken { .. } => "BucketTaken",
+            Self::NoSuchVersion(_) => "VersionNotFound",
         }
+    }
+}
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        Self::new(error.reason(), error.to_string())
     }
 }

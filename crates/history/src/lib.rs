@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! owner.json
+//! pin.json, guard.json                                   the version at which pods stand still
 //! trash.json, jobs/TIME-NONCE                            what clean-up will delete, and waits for
 //! epochs/EPOCH/epoch.json                                what the epoch reads, and from where
 //!              rebuild.json, end.json                    why it should be, or was, replaced
@@ -14,10 +15,13 @@
 
 mod epoch;
 mod error;
+mod guard;
 mod manifest;
 mod owner;
+mod pin;
 mod retention;
 mod segment;
+mod versions;
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -26,8 +30,10 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub use epoch::{EpochRecord, Note};
 pub use error::{Error, Result};
+pub use guard::Guard;
 pub use manifest::{Manifest, ManifestName, Shard};
 pub use owner::Owner;
+pub use pin::{Pin, Pins};
 pub use retention::{JobLease, LONGEST_JOB};
 pub use segment::{Durable, Segment, SegmentReader, SegmentWriter};
 
@@ -48,6 +54,7 @@ impl History {
             region: spec.region.clone(),
             allow_http: spec.allow_http,
             ca_file: std::env::var_os(tablecast_spec::env::BUCKET_CA_FILE).map(Into::into),
+            keys_directory: std::env::var_os(tablecast_spec::env::BUCKET_KEYS_DIR).map(Into::into),
         };
         Ok(Self { bucket: Bucket::open(location).await? })
     }

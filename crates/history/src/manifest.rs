@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tablecast::model::{Digest, Epoch, Schema, Version};
+use tablecast::model::{Digest, Epoch, Schema, TableName, Version};
 use tablecast_protocol::SnapshotKind;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -85,6 +85,15 @@ impl Manifest {
     /// The shards of all maps.
     pub fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.maps.iter().flatten()
+    }
+
+    /// Each table, and how many rows it has.
+    pub fn rows(&self) -> impl Iterator<Item = (&TableName, u64)> {
+        let maps = self.schema.maps().into_iter().zip(&self.maps);
+        let rows = maps
+            .filter(|(map, _)| map.index.is_none())
+            .map(|(_, shards)| shards.iter().map(|shard| shard.rows).fold(0, u64::saturating_add));
+        self.schema.tables.iter().map(|table| &table.name).zip(rows)
     }
 
     /// The sum of a figure over all shards.

@@ -10,10 +10,10 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tablecast::model::Epoch;
+use tablecast::model::{Epoch, Version};
 use tablecast_protocol::SnapshotKind;
 
-use crate::{Error, History, ManifestName, Note, PARALLEL_REQUESTS, Result, Segment, epoch};
+use crate::{Error, History, ManifestName, Note, PARALLEL_REQUESTS, Pins, Result, Segment, epoch};
 
 /// A Job must give up by then, because clean-up soon takes it for dead.
 pub const LONGEST_JOB: Duration = Duration::from_hours(12);
@@ -71,8 +71,11 @@ impl History {
             return Ok(0);
         }
         let mut stocks = self.take_stock().await?;
-        let expired = self.expire(&mut stocks, now - retention).await?;
-        self.delete_all(&expired).await?;
+        let pins = self.pins().await?;
+        let expired = self.expire(&mut stocks, now - retention, &pins).await?;
+        if !self.withdraw(&expired, &pins).await? {
+            return Ok(0);
+        }
 
         let mut unneeded = Vec::new();
         for stock in &stocks {
@@ -120,14 +123,28 @@ impl History {
     }
 
     /// Takes out, and gives the keys of, the manifests before the newest usable one that was there at
-    /// `horizon`. The newest full one stays, because the schedule goes by its time.
-    async fn expire(&self, stocks: &mut [Stock], horizon: Timestamp) -> Result<Vec<String>> {
+    /// `horizon`. The newest full one stays, because the schedule goes by its time, and so does the
+    /// base of each pin.
+    async fn expire(
+        &self,
+        stocks: &mut [Stock],
+        horizon: Timestamp,
+        pins: &Pins,
+    ) -> Result<Vec<String>> {
+        let pinned = pins.pin.iter().map(|pin| pin.version);
+        let mut baseless: Vec<_> =
+            pinned.chain(pins.hold.iter().map(|hold| hold.version)).collect();
         let (mut has_base, mut has_full) = (false, false);
         let mut expired = Vec::new();
         for stock in stocks {
             for name in std::mem::take(&mut stock.manifests) {
                 let is_full = name.kind == SnapshotKind::Full;
-                if has_base && (has_full || !is_full) {
+                let leads_to = |pin: &Version| pin.epoch == stock.epoch && *pin >= name.version;
+                let is_pinned = baseless.iter().any(leads_to);
+                if is_pinned && self.is_usable(&name).await? {
+                    baseless.retain(|pin| !leads_to(pin));
+                }
+                if has_base && (has_full || !is_full) && !is_pinned {
                     expired.push(name.key);
                     continue;
                 }
@@ -137,6 +154,18 @@ impl History {
             }
         }
         Ok(expired)
+    }
+
+    /// Deletes manifests, and tells whether they stay deleted: a pin that came meanwhile may need one.
+    async fn withdraw(&self, manifests: &[String], pins: &Pins) -> Result<bool> {
+        for key in manifests {
+            let Some(content) = self.bucket.get(key).await? else { continue };
+            self.bucket.delete(key).await?;
+            if self.pins().await.ok().as_ref() != Some(pins) {
+                return Ok(self.bucket.put(key, content).await.map(|()| false)?);
+            }
+        }
+        Ok(true)
     }
 
     async fn is_usable(&self, name: &ManifestName) -> Result<bool> {

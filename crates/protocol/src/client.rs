@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::BytesMut;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url};
 use tablecast::model::Version;
 use tokio_util::io::StreamReader;
@@ -32,6 +32,8 @@ pub enum Following {
         /// The newest snapshot there.
         snapshot: Option<Version>,
     },
+    /// The bucket names a version that every pod must serve. This ends when that may have changed.
+    Pinned(BoxFuture<'static, ()>),
 }
 
 impl RelayClient {
@@ -80,10 +82,29 @@ impl RelayClient {
         self.send(self.request(Method::DELETE, route::PODS)?.json(name)).await.map(drop)
     }
 
+    /// The last report of every pod, stalest first.
+    pub async fn pods(&self) -> Result<Vec<PodReport>> {
+        Ok(self.send(self.request(Method::GET, route::PODS)?).await?.json().await?)
+    }
+
+    /// Makes the bucket agree with `pinnedVersion`. It takes the control token.
+    pub async fn set_pin(&self, version: Option<Version>) -> Result<()> {
+        self.send(self.request(Method::PUT, route::PIN)?.json(&version)).await.map(drop)
+    }
+
+    /// Lifts a guard's hold, if it is at `version`. It takes the control token.
+    pub async fn release_hold(&self, version: Version) -> Result<()> {
+        self.send(self.request(Method::DELETE, route::HOLD)?.json(&version)).await.map(drop)
+    }
+
     /// Asks for everything after `cursor`.
     pub async fn follow(&self, cursor: Version) -> Result<Following> {
         let request = self.request(Method::GET, route::DELTAS)?.query(&[("after", cursor)]);
-        let response = self.send(request).await?;
+        let mut response = self.send(request).await?;
+        if response.status() == StatusCode::LOCKED {
+            let heartbeats = async move { while let Ok(Some(_)) = response.chunk().await {} };
+            return Ok(Following::Pinned(heartbeats.boxed()));
+        }
         if response.status() == StatusCode::GONE {
             return Ok(Following::Gone { snapshot: response.json().await? });
         }
@@ -102,7 +123,7 @@ impl RelayClient {
             anyhow!("cannot reach the relay at {relay}: {}", anyhow!(error).root_cause())
         })?;
         let status = response.status();
-        if !status.is_success() && status != StatusCode::GONE {
+        if !status.is_success() && !matches!(status, StatusCode::GONE | StatusCode::LOCKED) {
             let text = response.text().await.unwrap_or_default();
             bail!("the relay at {relay} answered {status}: {}", text.lines().next().unwrap_or(""));
         }

@@ -13,10 +13,16 @@ pub use status::*;
 
 /// The relay's HTTP paths. Each needs the dataset's token as a bearer token, if it has one.
 pub mod route {
-    /// `GET ?after=VERSION`: frames without end; 410 if the bucket has them; 503 if not capturing.
+    /// `GET ?after=VERSION`: frames without end; 410 if the bucket has them; 503 if not capturing;
+    /// 423 while pods are pinned, with a body that goes on until the pin changes.
     pub const DELTAS: &str = "/v1/deltas";
-    /// `POST` a [`PodReport`](crate::PodReport), or `DELETE` with its name; 503 if not capturing.
+    /// `POST` a [`PodReport`](crate::PodReport), `DELETE` with its name, or `GET` them all; 503 if
+    /// not capturing.
     pub const PODS: &str = "/v1/pods";
     /// `GET` a [`RelayStatus`](crate::RelayStatus).
     pub const STATUS: &str = "/v1/status";
+    /// `PUT` a version or null, with the control token.
+    pub const PIN: &str = "/v1/pin";
+    /// `DELETE` with the held version, and the control token.
+    pub const HOLD: &str = "/v1/hold";
 }

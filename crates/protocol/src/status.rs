@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tablecast::model::Version;
 
 /// The answer to `GET /v1/status`. Versions are in their text form.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,10 @@ pub struct RelayStatus {
     pub warnings: Vec<Problem>,
     /// The newest version that pods can have.
     pub version: Option<String>,
+    /// The version that a person has pinned.
+    pub pinned: Option<Version>,
+    /// Where a guard holds the pods. A person's pin comes first.
+    pub hold: Option<Hold>,
     /// The newest epoch, while it waits for its first snapshot.
     pub rebuild: Option<Rebuild>,
     /// The newest snapshot of any kind.
@@ -85,6 +90,17 @@ pub struct Problem {
     pub message: String,
 }
 
+/// A change that a guard keeps from the pods.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// The last version before it.
+    pub version: Version,
+    /// The version that it made.
+    pub cause: Version,
+    /// What it did.
+    pub message: String,
+}
+
 /// An epoch that no pod can use until a full snapshot is taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rebuild {
@@ -114,7 +130,7 @@ pub struct SnapshotSummary {
 pub struct PodSummary {
     /// Pods that reported lately.
     pub total: u32,
-    /// Pods whose copy is a few seconds old at most.
+    /// Pods whose copy is a few seconds old at most, or is the pinned version.
     pub current: u32,
     /// The others.
     pub stale: u32,

@@ -18,6 +18,15 @@ const LAGGARDS: usize = 10;
 
 type Reports = HashMap<String, (PodReport, Instant)>;
 
+/// What a pod must serve to be current.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    /// Recent data of this epoch.
+    Follow(Option<Epoch>),
+    /// The pinned version, however old.
+    Stay(Version),
+}
+
 #[derive(Default)]
 pub(crate) struct Fleet(Mutex<Reports>);
 
@@ -42,38 +51,50 @@ impl Fleet {
 
     /// Whether a pod still serves this epoch.
     pub fn serves(&self, epoch: Epoch) -> bool {
-        self.reports().values().any(|(report, _)| epoch_of(report) == Some(epoch))
+        self.reports().values().any(|(pod, _)| version_of(pod).is_some_and(|at| at.epoch == epoch))
     }
 
-    /// A pod is current if it follows `epoch`, and both its data and its report are recent.
-    pub fn summary(&self, epoch: Option<Epoch>) -> PodSummary {
+    pub fn summary(&self, goal: Goal) -> PodSummary {
+        let pods = self.standings(goal);
+        let (total, stale) = (pods.len(), pods.partition_point(|(is_current, _)| !is_current));
+        let reports = || pods.iter().map(|(_, report)| report);
+        PodSummary {
+            total: total as u32,
+            current: (total - stale) as u32,
+            stale: stale as u32,
+            repairs: reports().map(|pod| pod.repairs).fold(0, u32::saturating_add),
+            oldest_version: reports().filter_map(|pod| pod.version.as_ref()).min().cloned(),
+            laggards: reports().take(stale.min(LAGGARDS)).cloned().collect(),
+        }
+    }
+
+    /// Whether each pod is current, and its report with the age that it has by now. Stalest first.
+    pub fn standings(&self, goal: Goal) -> Vec<(bool, PodReport)> {
         let mut reports = self.reports();
         reports.retain(|_, (_, received)| received.elapsed() < FORGET_AFTER);
-        let mut summary = PodSummary { total: reports.len() as u32, ..PodSummary::default() };
-        let mut stale = Vec::new();
-        for (report, received) in reports.values() {
-            let age =
-                report.age_seconds.map(|age| age.saturating_add(received.elapsed().as_secs()));
-            let is_recent = age.is_some_and(|age| age < STALE_AFTER.as_secs());
-            if !is_recent || report.problem.is_some() || epoch_of(report) != epoch {
-                stale.push((age, report));
-            }
-            summary.repairs = summary.repairs.saturating_add(report.repairs);
-        }
-        summary.stale = stale.len() as u32;
-        summary.current = summary.total - summary.stale;
-        summary.oldest_version =
-            reports.values().filter_map(|(pod, _)| pod.version.as_ref()).min().cloned();
-        stale.sort_by_key(|(age, report)| (Reverse(age.unwrap_or(u64::MAX)), &report.name));
-        let aged =
-            |&(age_seconds, report): &(_, &PodReport)| PodReport { age_seconds, ..report.clone() };
-        summary.laggards = stale.iter().take(LAGGARDS).map(aged).collect();
-        summary
+        let standing = |(report, received): &(PodReport, Instant)| {
+            let silence = received.elapsed();
+            let age_seconds = report.age_seconds.map(|age| age.saturating_add(silence.as_secs()));
+            let meets_goal = match goal {
+                Goal::Follow(epoch) => {
+                    age_seconds.is_some_and(|age| age < STALE_AFTER.as_secs())
+                        && version_of(report).map(|version| version.epoch) == epoch
+                }
+                Goal::Stay(version) => silence < STALE_AFTER && version_of(report) == Some(version),
+            };
+            (meets_goal && report.problem.is_none(), PodReport { age_seconds, ..report.clone() })
+        };
+        let mut pods: Vec<_> = reports.values().map(standing).collect();
+        drop(reports);
+        let rank =
+            |pod: &(bool, PodReport)| (pod.0, Reverse(pod.1.age_seconds.unwrap_or(u64::MAX)));
+        pods.sort_by(|a, b| (rank(a), &a.1.name).cmp(&(rank(b), &b.1.name)));
+        pods
     }
 }
 
-fn epoch_of(report: &PodReport) -> Option<Epoch> {
-    Some(report.version.as_ref()?.parse::<Version>().ok()?.epoch)
+fn version_of(report: &PodReport) -> Option<Version> {
+    report.version.as_ref()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -99,10 +120,11 @@ mod tests {
                 repairs: 1,
             });
         }
-        let summary = fleet.summary(Some(version(2).epoch));
+        let summary = fleet.summary(Goal::Follow(Some(version(2).epoch)));
         assert_eq!((summary.total, summary.current, summary.stale, summary.repairs), (4, 1, 3, 4));
         assert_eq!(summary.oldest_version, Some(version(1).to_string()));
         let laggards: Vec<_> = summary.laggards.iter().map(|pod| &pod.name).collect();
         assert_eq!(laggards, ["new", "old", "behind"]);
+        assert_eq!(fleet.summary(Goal::Stay(version(2))).current, 2);
     }
 }

@@ -6,6 +6,8 @@
 mod capture;
 mod feed;
 mod fleet;
+mod metrics;
+mod pins;
 mod serve;
 mod state;
 
@@ -36,13 +38,20 @@ pub enum FirstFailure {
 impl Relay {
     /// A relay that has not started.
     pub fn new(dataset: ReplicatedDataset) -> Self {
-        Self { dataset: Arc::new(dataset), state: Arc::default() }
+        Self { state: Arc::new(State::new(&dataset)), dataset: Arc::new(dataset) }
     }
 
     /// Captures and serves until an error ends either.
     pub async fn run(&self, listener: Listener, first_failure: FirstFailure) -> Result<()> {
-        let capture = capture::run(&self.dataset, &self.state, first_failure);
-        tokio::try_join!(capture, listener.serve(self.state.clone())).map(drop)
+        let Self { dataset, state } = self;
+        let declares_pin = !listener.is_controlled();
+        let capture = capture::run(dataset, state, first_failure, declares_pin);
+        let serve = listener.serve(state.clone(), metrics::router(dataset, state.clone()));
+        tokio::select! {
+            ended = capture => ended,
+            ended = serve => ended,
+            never = state.pins.keep_current() => match never {},
+        }
     }
 
     /// What `GET /v1/status` would answer.

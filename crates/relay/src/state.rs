@@ -1,23 +1,31 @@
 //! What capture tells the HTTP side.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard},
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, atomic::AtomicU64},
 };
 
 use jiff::Timestamp;
 use tablecast::model::{Epoch, Version};
 use tablecast_protocol::{Problem, Rebuild, RelayStatus, SnapshotSummary};
+use tablecast_spec::ReplicatedDataset;
 use tokio::sync::watch;
 
-use crate::{feed::Feed, fleet::Fleet};
+use crate::{
+    feed::Feed,
+    fleet::{Fleet, Goal},
+    pins::PinBoard,
+};
 
-#[derive(Default)]
 pub(crate) struct State {
     capture: Mutex<Capture>,
     /// The newest snapshot, which followers hear of at once.
     pub newest_snapshot: watch::Sender<Option<Version>>,
     pub fleet: Fleet,
+    pub pins: PinBoard,
+    pub captured_bytes: AtomicU64,
+    /// Each open stream holds a clone.
+    pub streams: Arc<()>,
 }
 
 /// Where a problem comes from. The status shows the first that has one.
@@ -25,6 +33,7 @@ pub(crate) struct State {
 pub(crate) enum Concern {
     Capture,
     Poll,
+    Hold,
     Upload,
     Listing,
     Checks,
@@ -34,6 +43,8 @@ pub(crate) enum Concern {
 pub(crate) struct Capture {
     /// Empty unless this relay captures.
     pub feeds: BTreeMap<Epoch, Arc<Feed>>,
+    /// Epochs whose guard has not started, which no pod may follow yet.
+    pub unguarded: BTreeSet<Epoch>,
     /// Why the newest epoch was opened.
     pub cause: Option<Problem>,
     pub drifts: u32,
@@ -46,6 +57,27 @@ pub(crate) struct Capture {
 }
 
 impl State {
+    pub fn new(dataset: &ReplicatedDataset) -> Self {
+        Self {
+            capture: Mutex::default(),
+            newest_snapshot: watch::Sender::default(),
+            fleet: Fleet::default(),
+            pins: PinBoard::new(dataset.spec.bucket.clone()),
+            captured_bytes: AtomicU64::default(),
+            streams: Arc::default(),
+        }
+    }
+
+    pub fn followers(&self) -> u64 {
+        Arc::strong_count(&self.streams) as u64 - 1
+    }
+
+    /// What a pod must serve to be current.
+    pub fn goal(&self) -> Goal {
+        let newest = || Goal::Follow(self.newest_snapshot.borrow().map(|snapshot| snapshot.epoch));
+        self.pins.current().version().map_or_else(newest, Goal::Stay)
+    }
+
     pub fn capture(&self) -> MutexGuard<'_, Capture> {
         self.capture.lock().expect("no holder of this lock panics")
     }
@@ -68,7 +100,8 @@ impl State {
 
     pub fn status(&self) -> RelayStatus {
         let snapshot = *self.newest_snapshot.borrow();
-        let pods = self.fleet.summary(snapshot.map(|snapshot| snapshot.epoch));
+        let pods = self.fleet.summary(self.goal());
+        let pins = self.pins.current().clone();
         let capture = self.capture();
         let served = snapshot.and_then(|snapshot| capture.feeds.get(&snapshot.epoch));
         let head = served.map(|feed| feed.head()).zip(snapshot);
@@ -81,6 +114,8 @@ impl State {
                 .map(|(head, at)| Version { position: head.last_commit.max(at.position), ..at })
                 .or(snapshot)
                 .map(|version| version.to_string()),
+            pinned: pins.pin.map(|pin| pin.version),
+            hold: pins.hold,
             rebuild: (awaited.zip(capture.cause.clone()))
                 .map(|(epoch, cause)| Rebuild { epoch: epoch.to_string(), cause }),
             last_snapshot: capture.last_snapshot.clone(),

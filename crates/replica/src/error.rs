@@ -1,7 +1,6 @@
 //! Why a replica could not move on.
 
-use tablecast::model::Version;
-use tablecast_protocol::{delta::MalformedFrame, reason};
+use tablecast_protocol::{Problem, delta::MalformedFrame, reason};
 
 /// The result of loading or applying.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -18,12 +17,6 @@ pub enum Error {
     /// A change does not fit the copy, so one of them is wrong.
     #[error("{0}")]
     Inconsistent(String),
-    /// The bucket cannot give this version, or has none at all.
-    #[error("{}", match .0 {
-        Some(version) => format!("the bucket has no version {version}; see `tablecast versions`"),
-        None => "the bucket has no snapshot; check bucket.url, or wait for the first".into(),
-    })]
-    NoSuchVersion(Option<Version>),
 }
 
 impl Error {
@@ -34,13 +27,23 @@ impl Error {
             Self::Volume(tablecast_volume::Error::Full { .. }) => "VolumeFull",
             Self::Volume(_) => "VolumeFailed",
             Self::Inconsistent(_) => reason::DRIFT,
-            Self::NoSuchVersion(_) => "VersionNotFound",
         }
     }
 
     /// Whether something in the bucket is missing or unusable for good.
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::History(tablecast_history::Error::Damaged { .. }))
+    }
+
+    /// Whether trying the same history again cannot help.
+    pub fn is_dead_end(&self) -> bool {
+        self.is_damage() || matches!(self, Self::Inconsistent(_))
+    }
+}
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        Self::new(error.reason(), error.to_string())
     }
 }
 

@@ -114,6 +114,11 @@ impl Replica {
         self.is_replaced
     }
 
+    /// Whether part of a transaction has been applied on top of the head.
+    pub fn is_within_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     /// The sum of the tables' digests at `version`, if it has passed there lately or was told to remember.
     pub fn digest_at(&self, version: Version) -> Option<Digest> {
         let cursor = self.head?.cursor();

@@ -1,7 +1,7 @@
 //! Rebuilds one version from the bucket alone.
 
 use tablecast::model::Version;
-use tablecast_history::{History, Manifest};
+use tablecast_history::{Error::NoSuchVersion, History, Manifest};
 
 use crate::{Error, Replica, Result, load};
 
@@ -14,12 +14,8 @@ impl Replica {
 
     /// Publishes exactly `version`, or else the newest in the bucket, from the nearest intact snapshot.
     pub async fn restore(&mut self, history: &History, version: Option<Version>) -> Result<()> {
-        let mut bases = match version {
-            Some(version) => history.manifests(version.epoch).await?,
-            None => history.newest_manifests().await?,
-        };
-        bases.retain(|base| version.is_none_or(|version| base.version <= version));
-        let mut loaded = Err(Error::NoSuchVersion(version));
+        let bases = history.bases(version).await?;
+        let mut loaded = Err(NoSuchVersion(version).into());
         for base in &bases {
             loaded = async { self.load(history, history.manifest(base).await?).await }.await;
             if !loaded.as_ref().is_err_and(Error::is_damage) {
@@ -31,7 +27,7 @@ impl Replica {
         // A full snapshot lies between commits, so from an older one its state has the commit's name.
         let is_snapshot = version == bases.first().map(|base| base.version);
         if version.is_some() && !is_snapshot && version != self.head().map(|head| head.version) {
-            return Err(Error::NoSuchVersion(version));
+            return Err(NoSuchVersion(version).into());
         }
         self.publish()
     }

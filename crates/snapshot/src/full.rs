@@ -37,6 +37,9 @@ pub(crate) async fn take(
     history.check_owner(&owner).await?;
     let job = Job { history, record, names: owner.names(dataset), source };
     let (manifest, timeline) = job.read_when_unblocked().await?;
+    if let Some(limits) = dataset.spec.guards {
+        history.guard_rebuild(&manifest, limits).await?;
+    }
     if record.plan.capture() != Capture::Logical {
         // A polling relay starts its history from this snapshot, so there must be only one.
         ensure!(

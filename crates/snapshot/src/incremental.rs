@@ -44,7 +44,7 @@ pub async fn write_replicated(
         }
         Err(error) => {
             let error = broken_history(error)?;
-            let cause = Problem::new(error.reason(), error.to_string());
+            let cause = Problem::from(&error);
             history.add_note(epoch, Note::Rebuild, &cause).await?;
             Ok(Outcome::RebuildRequested(cause))
         }

@@ -54,7 +54,7 @@ pub(crate) fn broken_history(error: anyhow::Error) -> anyhow::Result<Error> {
         Ok(error) => Error::History(error),
         Err(other) => other.downcast()?,
     };
-    match error.is_damage() || matches!(error, Error::Inconsistent(_)) {
+    match error.is_dead_end() {
         true => Ok(error),
         false => Err(error.into()),
     }

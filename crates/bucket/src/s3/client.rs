@@ -12,7 +12,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{
-    self, RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient,
+    self, IdentityCache, RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient,
     StalledStreamProtectionConfig,
 };
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
@@ -22,6 +22,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::sync::OnceCell;
 
+use super::keys::KeyFiles;
 use crate::Location;
 use crate::error::{Outcome, Problem};
 
@@ -37,6 +38,7 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 128 << 10;
 pub(super) struct LazyClient {
     pub endpoint: Option<String>,
     region: Option<String>,
+    keys: Option<KeyFiles>,
     http: SharedHttpClient,
     client: OnceCell<Client>,
 }
@@ -46,6 +48,7 @@ impl LazyClient {
         Ok(Self {
             endpoint: location.checked_endpoint()?,
             region: location.region.clone(),
+            keys: location.keys_directory.clone().and_then(KeyFiles::new),
             http: http_client(location.ca_file.as_deref())?,
             client: OnceCell::new(),
         })
@@ -66,6 +69,9 @@ impl LazyClient {
                 .or_else(ProfileFileRegionProvider::new())
                 .or_else(Region::from_static("us-east-1"));
             loader = loader.region(chain);
+        }
+        if let Some(keys) = self.keys.clone() {
+            loader = loader.credentials_provider(keys).identity_cache(IdentityCache::no_cache());
         }
         let shared = loader.load().await;
         if shared.region().is_none() {

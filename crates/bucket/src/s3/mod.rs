@@ -4,6 +4,7 @@
 mod client;
 mod diagnosis;
 mod download;
+mod keys;
 mod upload;
 
 use std::sync::Arc;

@@ -50,6 +50,10 @@ pub fn print_rows<'a>(
     print(&out).map(drop)
 }
 
+pub fn print_text(text: impl AsRef<str>) -> Result<()> {
+    print(text.as_ref().as_bytes()).map(drop)
+}
+
 /// Breaks if the reader has had enough, as `head` soon has. That is no error.
 pub fn print(bytes: &[u8]) -> Result<ControlFlow<()>> {
     let mut stdout = io::stdout().lock();

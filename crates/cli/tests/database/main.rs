@@ -8,6 +8,8 @@ mod drift;
 mod edits;
 mod history;
 mod incremental;
+mod observing;
+mod pins;
 mod polling;
 mod position;
 mod reading;

@@ -51,7 +51,7 @@ pub(super) async fn settle(
         cause = history.note(epoch, Note::End).await?;
         let record = match history.epoch(epoch).await {
             Err(error @ tablecast_history::Error::Damaged { .. }) => {
-                cause = Some(Problem::new(error.reason(), error.to_string()));
+                cause = Some(Problem::from(&error));
                 continue;
             }
             record => record?,

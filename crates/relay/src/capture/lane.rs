@@ -1,6 +1,6 @@
 //! One open epoch: its share of each batch goes to its followers and to the bucket.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use anyhow::Result;
 use tablecast::model::Epoch;
@@ -10,8 +10,11 @@ use tablecast_postgres::{
 };
 use tablecast_protocol::delta::Record;
 
-use super::{Context, clock::Clock, epochs::Open, spool::Spool};
-use crate::feed::{Feed, Head};
+use super::{Context, clock::Clock, epochs::Open, gate::Gate, spool::Spool};
+use crate::{
+    feed::{Feed, Head},
+    state::State,
+};
 
 pub(super) struct Lane {
     pub epoch: Epoch,
@@ -20,7 +23,9 @@ pub(super) struct Lane {
     projection: Projection,
     watch: CatalogWatch,
     clock: Clock,
+    gate: Gate,
     spool: Spool,
+    state: Arc<State>,
 }
 
 impl Lane {
@@ -41,6 +46,8 @@ impl Lane {
             projection: Projection::new(plan.clone(), replay),
             watch: CatalogWatch::new(plan.clone()),
             clock: Clock::default(),
+            gate: Gate::new(context, record.epoch),
+            state: context.state.clone(),
             spool: Spool::new(context, record.epoch, *stored, timeline, feed.clone()),
             plan,
             feed,
@@ -49,13 +56,16 @@ impl Lane {
 
     /// Releases the batch, if the catalog still is what the plan says.
     pub async fn take(&mut self, batch: &Batch, db: &mut Connection) -> Result<()> {
+        if self.gate.can_start() && self.spool.store_rest().await {
+            self.gate.start().await?;
+        }
         let Projected { mut frame, last_commit, changes_rows } =
             self.projection.project(batch, db).await?;
         let has_records = !frame.records().is_empty();
         let Some(through) = batch.through else {
             // No pod shows part of a transaction, so the check can wait for its end.
             if has_records {
-                self.spool.append(frame.records(), changes_rows)?;
+                self.admit(frame.records(), changes_rows).await?;
                 self.feed.push(frame.finish(), None);
             }
             return Ok(());
@@ -65,7 +75,7 @@ impl Lane {
         if through < self.served().through {
             return Ok(());
         }
-        self.spool.append(frame.records(), changes_rows)?;
+        self.admit(frame.records(), changes_rows).await?;
         if self.spool.reach(through, as_of, last_commit, batch.nudged || batch.server_waits) {
             // An incremental snapshot ends where a segment does.
             frame.push(Record::Mark { position: through });
@@ -76,6 +86,13 @@ impl Lane {
             None => self.feed.beat(frame.finish()),
         }
         Ok(())
+    }
+
+    async fn admit(&mut self, records: &[u8], changes_rows: bool) -> Result<()> {
+        self.gate.count(records);
+        self.gate.clear().await;
+        self.state.captured_bytes.fetch_add(records.len() as u64, Relaxed);
+        self.spool.append(records, changes_rows)
     }
 
     /// How far it has been served.

@@ -5,13 +5,14 @@
 
 mod clock;
 mod epochs;
-mod guard;
+mod gate;
 mod inspector;
 mod lane;
 mod poll;
 mod session;
 mod shelf;
 mod spool;
+mod watchdog;
 
 use std::{
     collections::HashMap,
@@ -19,7 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use epochs::Epochs;
 use tablecast::model::Epoch;
 use tablecast_history::{History, Owner, Segment};
@@ -92,7 +93,8 @@ impl<'a> Context<'a> {
 
 impl Drop for Capturing<'_> {
     fn drop(&mut self) {
-        for concern in [Concern::Poll, Concern::Upload, Concern::Listing, Concern::Checks] {
+        use Concern::{Checks, Hold, Listing, Poll, Upload};
+        for concern in [Poll, Hold, Upload, Listing, Checks] {
             self.0.report(concern, None);
         }
         let feeds = std::mem::take(&mut self.0.capture().feeds);
@@ -121,17 +123,19 @@ impl Memory {
     }
 }
 
+/// If it `declares_pin`, the file's `pinnedVersion` counts. On a cluster the operator sets the pin.
 pub(crate) async fn run(
     dataset: &ReplicatedDataset,
     state: &Arc<State>,
     first_failure: FirstFailure,
+    declares_pin: bool,
 ) -> Result<()> {
     let sessions = async {
         let mut memory = Memory::default();
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         loop {
             let started = Instant::now();
-            if let Err(error) = attempt(dataset, state, &mut memory).await {
+            if let Err(error) = attempt(dataset, state, declares_pin, &mut memory).await {
                 let is_passing =
                     matches!(error.downcast_ref(), Some(tablecast_postgres::Error::Blocked(_)));
                 if first_failure == FirstFailure::Exit && !memory.has_started && !is_passing {
@@ -147,13 +151,14 @@ pub(crate) async fn run(
     };
     tokio::select! {
         ended = sessions => ended,
-        never = guard::run(dataset, state) => match never {},
+        never = watchdog::run(dataset, state) => match never {},
     }
 }
 
 async fn attempt(
     dataset: &ReplicatedDataset,
     state: &Arc<State>,
+    declares_pin: bool,
     memory: &mut Memory,
 ) -> Result<()> {
     let source = Source::from_env()?;
@@ -173,6 +178,10 @@ async fn attempt(
         tokio::time::sleep(STANDBY_POLL).await;
     };
     context.history.claim(&owner).await?;
+    if declares_pin {
+        let version = dataset.spec.pinned_version.as_deref().map(str::parse).transpose();
+        state.pins.declare(version.context("spec.pinnedVersion")?).await?;
+    }
     let epochs = epochs::settle(&context, &mut db, &mut holder, memory).await?;
     memory.has_started = true;
     match holder {

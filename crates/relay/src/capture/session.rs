@@ -102,7 +102,8 @@ impl Pump<'_> {
                 }
                 batch => batch?,
             };
-            for (number, lane) in self.lanes.iter_mut().enumerate() {
+            // Newest first, so that a hold names a version of the epoch that pods are moving to.
+            for (number, lane) in self.lanes.iter_mut().enumerate().rev() {
                 match lane.take(&batch, self.db).await.map_err(anyhow::Error::downcast) {
                     Ok(()) => {}
                     Err(Ok(Error::HistoryBroken(why))) => {

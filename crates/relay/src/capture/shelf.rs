@@ -98,6 +98,8 @@ impl<'a> Shelf<'a> {
         if listed == self.listed && !listed.is_empty() {
             return Ok(());
         }
+        // A Job that holds the pods does so before it stores its manifest.
+        state.pins.refresh().await?;
         let last = self.first_intact(listed.iter()).await?;
         let full =
             self.first_intact(listed.iter().filter(|name| name.kind == SnapshotKind::Full)).await?;

@@ -120,13 +120,14 @@ impl Spool {
         ends
     }
 
-    /// Stores all that has been served, unless part of a transaction follows it.
-    pub async fn store_rest(&mut self) {
+    /// Stores all that has been served, unless part of a transaction follows it, and tells whether it did.
+    pub async fn store_rest(&mut self) -> bool {
         self.finish_upload().await;
         if !self.is_within_transaction && self.segment.through > self.segment.after {
             self.start_upload();
             self.finish_upload().await;
         }
+        !self.is_within_transaction
     }
 
     async fn finish_upload(&mut self) {
@@ -150,9 +151,7 @@ impl Uploader {
         let durable = loop {
             match self.history.put_segment(self.epoch, segment, &mut writer).await {
                 Ok(durable) => break durable,
-                Err(error) => self
-                    .state
-                    .report(Concern::Upload, Some(Problem::new(error.reason(), error.to_string()))),
+                Err(error) => self.state.report(Concern::Upload, Some(Problem::from(&error))),
             }
             backoff.wait().await;
         };

@@ -1,8 +1,14 @@
-//! The token and the certificate, kept in step with their files.
+//! The tokens and the certificate, kept in step with their files.
 
-use std::{fs, io, path::Path, sync::Arc, time::Duration};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use axum::{extract::Request, http::header};
 use axum_server::tls_rustls::RustlsConfig;
 use rustls::{
     ServerConfig,
@@ -19,21 +25,26 @@ pub(super) struct Credentials {
     options: ServeOptions,
     /// A stream ends when this changes, so that a replaced token stops working.
     pub token: watch::Sender<Option<String>>,
+    pub control_token: watch::Sender<Option<String>>,
     pub tls: Option<RustlsConfig>,
 }
 
 impl Credentials {
     pub fn load(options: ServeOptions) -> Result<Self> {
-        let token = watch::Sender::new(read_token(&options)?);
+        let token = watch::Sender::new(read_token(&options.token_file)?);
+        let control_token = watch::Sender::new(read_token(&options.control_token_file)?);
         let tls = read_tls(&options)?.map(RustlsConfig::from_config);
-        Ok(Self { options, token, tls })
+        Ok(Self { options, token, control_token, tls })
     }
 
-    pub fn admits(&self, presented: Option<&[u8]>) -> bool {
-        let token = self.token.borrow();
-        token
-            .as_ref()
-            .is_none_or(|token| token.as_bytes().ct_eq(presented.unwrap_or_default()).into())
+    /// With no token set, anyone may read.
+    pub fn may_read(&self, request: &Request) -> bool {
+        self.token.borrow().as_ref().is_none_or(|token| presents(request, token))
+    }
+
+    /// With no control token set, nobody may.
+    pub fn may_control(&self, request: &Request) -> bool {
+        self.control_token.borrow().as_ref().is_some_and(|token| presents(request, token))
     }
 
     pub async fn keep_current(&self) -> io::Result<()> {
@@ -46,7 +57,8 @@ impl Credentials {
     }
 
     fn reload(&self) -> Result<()> {
-        let token = read_token(&self.options)?;
+        self.control_token.send_replace(read_token(&self.options.control_token_file)?);
+        let token = read_token(&self.options.token_file)?;
         self.token.send_if_modified(|old| std::mem::replace(old, token.clone()) != token);
         if let Some((tls, config)) = self.tls.as_ref().zip(read_tls(&self.options)?) {
             tls.reload_from_config(config);
@@ -55,12 +67,18 @@ impl Credentials {
     }
 }
 
+fn presents(request: &Request, token: &str) -> bool {
+    let authorization = request.headers().get(header::AUTHORIZATION);
+    let presented = authorization.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    token.as_bytes().ct_eq(presented.unwrap_or_default()).into()
+}
+
 fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn read_token(options: &ServeOptions) -> Result<Option<String>> {
-    let Some(path) = &options.token_file else {
+fn read_token(path: &Option<PathBuf>) -> Result<Option<String>> {
+    let Some(path) = path else {
         return Ok(None);
     };
     let token = read(path)?.trim().to_owned();

@@ -1,6 +1,8 @@
 //! The listening side: addresses, TLS and the token.
 
+mod control;
 mod credentials;
+mod deltas;
 mod routes;
 
 use std::{
@@ -25,13 +27,16 @@ pub struct ServeOptions {
     /// A file with the token that clients must present
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
+    /// A file with the token that lets an operator set the pin, in place of the file's pinnedVersion
+    #[arg(long, value_name = "FILE")]
+    pub control_token_file: Option<PathBuf>,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
-    /// Also answer GET /healthz on this address, in plain HTTP and with no token
+    /// Also answer /healthz and /metrics on this address, in plain HTTP and with no token
     #[arg(long, value_name = "ADDR")]
     pub health_listen: Option<SocketAddr>,
 }
@@ -46,7 +51,14 @@ pub struct Listener {
 impl ServeOptions {
     /// Plain HTTP on an address, with no token.
     pub fn on(listen: SocketAddr) -> Self {
-        Self { listen, token_file: None, tls_cert: None, tls_key: None, health_listen: None }
+        Self {
+            listen,
+            token_file: None,
+            control_token_file: None,
+            tls_cert: None,
+            tls_key: None,
+            health_listen: None,
+        }
     }
 
     /// Checks the options and takes the ports.
@@ -75,8 +87,12 @@ impl Listener {
         Ok(self.socket.local_addr()?)
     }
 
-    pub(crate) async fn serve(self, state: Arc<State>) -> Result<()> {
-        let service = routes::router(state, self.credentials.clone()).into_make_service();
+    pub(crate) fn is_controlled(&self) -> bool {
+        self.credentials.control_token.borrow().is_some()
+    }
+
+    pub(crate) async fn serve(self, state: Arc<State>, metrics: Router) -> Result<()> {
+        let service = routes::router(state.clone(), self.credentials.clone()).into_make_service();
         let server = axum_server::from_tcp(self.socket)?;
         let deltas = async {
             match self.credentials.tls.clone() {
@@ -93,7 +109,8 @@ impl Listener {
             let Some(socket) = self.health else {
                 return Ok(());
             };
-            let router = Router::new().route("/healthz", get("ok\n"));
+            let router = routes::reports(state, self.credentials.clone()).merge(metrics);
+            let router = router.route("/healthz", get("ok\n"));
             axum_server::from_tcp(socket)?.serve(router.into_make_service()).await
         };
         tokio::try_join!(deltas, health, self.credentials.keep_current())

@@ -11,6 +11,8 @@ use tablecast_postgres::{LineParser, Plan, Selection, SnapshotReader};
 use tablecast_protocol::delta::{FrameWriter, Record};
 use tablecast_replica::Replica;
 
+use crate::capture::gate::Gate;
+
 const SORT_BYTES: usize = 64 << 20;
 const FRAME_BYTES: usize = 1 << 20;
 /// Followers take a larger difference from the bucket.
@@ -19,6 +21,7 @@ const SERVED_FRAMES: usize = 32;
 /// One transaction of records, applied to the copy as they come.
 pub(super) struct Difference<'a> {
     replica: &'a mut Replica,
+    gate: &'a mut Gate,
     /// Until the first change.
     begin: Option<Record<'static>>,
     frame: FrameWriter,
@@ -28,9 +31,9 @@ pub(super) struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    pub fn new(replica: &'a mut Replica, begin: Record<'static>) -> Self {
+    pub fn new(replica: &'a mut Replica, gate: &'a mut Gate, begin: Record<'static>) -> Self {
         let (frame, segment) = Default::default();
-        Self { replica, begin: Some(begin), frame, segment, frames: Some(Vec::new()) }
+        Self { replica, gate, begin: Some(begin), frame, segment, frames: Some(Vec::new()) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -43,6 +46,7 @@ impl<'a> Difference<'a> {
             self.push(Record::Commit { position })?;
         }
         self.segment.append(self.frame.records())?;
+        self.gate.count(self.frame.records());
         Ok(std::mem::take(&mut self.frame))
     }
 
@@ -50,6 +54,7 @@ impl<'a> Difference<'a> {
         if self.frame.records().len() >= FRAME_BYTES {
             let full = std::mem::take(&mut self.frame);
             self.segment.append(full.records())?;
+            self.gate.count(full.records());
             self.frames.take_if(|frames| frames.len() == SERVED_FRAMES);
             if let Some(frames) = &mut self.frames {
                 frames.push(full);

@@ -15,7 +15,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Context, epochs::Epochs, inspector, shelf::Shelf};
+use super::{Context, epochs::Epochs, gate::Gate, inspector, shelf::Shelf};
 use poller::Poller;
 
 const RENEW_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,6 +27,8 @@ pub(super) async fn run(context: &Context<'_>, holder: PollHolder, epochs: Epoch
     let pollers =
         epochs.open.iter().map(|open| Poller::new(context, open, holder.clone(), look.clone()));
     let pollers: Vec<_> = pollers.collect();
+    let gates: Vec<_> =
+        epochs.open.iter().map(|open| Gate::new(context, open.record.epoch)).collect();
     let _capturing =
         context.begin_capturing(&epochs, pollers.iter().map(|poller| poller.feed.clone()));
     let renew = async {
@@ -36,7 +38,7 @@ pub(super) async fn run(context: &Context<'_>, holder: PollHolder, epochs: Epoch
         }
     };
     tokio::select! {
-        ended = try_join_all(pollers.into_iter().map(Poller::run)) => ended.map(drop),
+        ended = try_join_all(pollers.into_iter().zip(gates).map(|(poller, gate)| poller.run(gate))) => ended.map(drop),
         lost = renew => lost,
         () = shelf.watch(&look) => Ok(()),
         () = inspector::watch(context, epochs.held_back.is_some()) => Ok(()),

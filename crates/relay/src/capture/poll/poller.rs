@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -13,7 +13,7 @@ use tablecast_postgres::{
     self as postgres, Commit, Connection, Names, PollHolder, SnapshotReader, Source,
 };
 use tablecast_protocol::{Backoff, Problem, delta::Record};
-use tablecast_replica::{Error, Replica};
+use tablecast_replica::Replica;
 use tablecast_spec::Capture;
 use tablecast_volume::{Options, Volume};
 use tempfile::TempDir;
@@ -28,7 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{cursor::Cursors, difference::Difference};
 use crate::{
-    capture::{Context, epochs::Open, problem},
+    capture::{Context, epochs::Open, gate::Gate, problem},
     feed::{Feed, Head},
     state::{Concern, State},
 };
@@ -58,6 +58,7 @@ pub(super) struct Poller {
 struct Copy {
     replica: Replica,
     reader: Dataset,
+    gate: Gate,
     db: Connection,
     cursors: Cursors,
     /// What has been served since the last segment, which is never a change.
@@ -92,21 +93,21 @@ impl Poller {
     }
 
     /// Polls on a thread of its own, since comparing blocks, until it fails or this future is dropped.
-    pub async fn run(self) -> Result<Infallible> {
+    pub async fn run(self, gate: Gate) -> Result<Infallible> {
         let (_alive, dropped) = oneshot::channel::<()>();
         let directory =
             TempDir::with_prefix("tablecast-copy-").context("cannot make a directory in TMPDIR")?;
         let path = directory.path().to_owned();
         let polling = async move {
             tokio::select! {
-                ended = async { self.keep_equal(self.restore(&path).await?).await } => ended,
+                ended = async { self.keep_equal(self.restore(&path, gate).await?).await } => ended,
                 _ = dropped => anyhow::bail!("the session has ended"),
             }
         };
         spawn_blocking(|| Handle::current().block_on(polling)).await?
     }
 
-    async fn restore(&self, directory: &std::path::Path) -> Result<Copy> {
+    async fn restore(&self, directory: &std::path::Path, mut gate: Gate) -> Result<Copy> {
         let (history, epoch) = (&self.history, self.record.epoch);
         let newest = loop {
             if let Some(name) = history.manifests(epoch).await?.first() {
@@ -121,13 +122,12 @@ impl Poller {
             replica.catch_up(history, None).await
         };
         if let Err(error) = restoring.await {
-            if error.is_damage() || matches!(error, Error::Inconsistent(_)) {
-                history
-                    .add_note(epoch, Note::End, &Problem::new(error.reason(), error.to_string()))
-                    .await?;
+            if error.is_dead_end() {
+                history.add_note(epoch, Note::End, &Problem::from(&error)).await?;
             }
             return Err(error.into());
         }
+        gate.start().await?;
         let head = replica.head().context("a snapshot is loaded")?;
         let mut unstored = Segment::at_start(&self.record);
         (unstored.after, unstored.through) = (head.through, head.through);
@@ -140,6 +140,7 @@ impl Poller {
         Ok(Copy {
             replica,
             reader: Dataset::open(directory)?,
+            gate,
             db: Connection::open_for(&self.source, self.record.plan.capture()).await?,
             cursors: Cursors::default(),
             unstored,
@@ -224,10 +225,7 @@ impl Poller {
             // A relay that was replaced meanwhile must not add a branch to the history.
             self.holder.lock().await.position().await?;
             let failure = self.history.put_segment(self.record.epoch, segment, records).await.err();
-            self.state.report(
-                Concern::Upload,
-                failure.as_ref().map(|error| Problem::new(error.reason(), error.to_string())),
-            );
+            self.state.report(Concern::Upload, failure.as_ref().map(Problem::from));
             if failure.is_none() {
                 return Ok(());
             }
@@ -290,7 +288,7 @@ impl Poller {
             commit_start: copy.unstored.through.max(position - 1),
             last_commit: copy.unstored.last_commit.position,
         };
-        let mut difference = Difference::new(&mut copy.replica, begin);
+        let mut difference = Difference::new(&mut copy.replica, &mut copy.gate, begin);
         let view = copy.reader.view()?;
         let maps = view.schema().maps().into_iter().filter(|map| map.index.is_none());
         for (number, (table, map)) in view.tables().zip(maps).enumerate() {
@@ -314,6 +312,8 @@ impl Poller {
         }
         let (has_changes, mut frame) = (!difference.is_empty(), difference.commit(position)?);
         let Difference { mut segment, frames, .. } = difference;
+        copy.gate.clear().await;
+        self.state.captured_bytes.fetch_add(segment.raw_bytes() as u64, Relaxed);
         let unstored = &mut copy.unstored;
         (unstored.through, unstored.as_of) = (position.max(unstored.through), as_of);
         if has_changes {

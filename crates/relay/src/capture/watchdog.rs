@@ -15,14 +15,14 @@ const INTERVAL: Duration = Duration::from_secs(2);
 pub(super) async fn run(dataset: &ReplicatedDataset, state: &State) -> Infallible {
     loop {
         // The session meets the same errors, and reports them.
-        let Err(error) = guard(dataset, state).await;
+        let Err(error) = watch(dataset, state).await;
         tracing::debug!("cannot measure the retained WAL: {error}");
         state.capture().retained_wal_bytes = None;
         sleep(INTERVAL).await;
     }
 }
 
-async fn guard(dataset: &ReplicatedDataset, state: &State) -> postgres::Result<Infallible> {
+async fn watch(dataset: &ReplicatedDataset, state: &State) -> postgres::Result<Infallible> {
     let source = Source::from_env()?;
     let names = Owner::of(dataset, Some(&source)).names(dataset);
     let limit = dataset.spec.source.max_retained_wal;
