@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use jiff::Timestamp;
 use tablecast::{Version, View};
 use tablecast_protocol::RelayClient;
-use tablecast_testbed::{Process, Signal, wait_until};
+use tablecast_testbed::{Process, Shutdown, Signal, wait_until};
 
 use crate::rig::{
     DEADLINE, Mode, Rig, Rows, Sampler, T, block_on, copy_rows, finish, in_every_mode,
@@ -133,7 +133,7 @@ fn a_pin_moves_across_epochs_outlasts_clean_up_and_needs_no_database() {
         assert!(code == 2 && text.contains(cause), "{text}");
     }
 
-    rig.pg.stop();
+    rig.pg.stop(Shutdown::Fast);
     for pinned in [&second, &first, &third, &second] {
         rig.succeed(&["pin", &pinned.0.to_string()]);
         rig.await_served("copy", pinned);
