@@ -225,7 +225,8 @@ fn small_deletes_add_up_across_a_restart_and_what_was_accepted_is_not_held_again
     let _relay = rig.relay();
     delete_one();
     rig.await_equal("t");
-    let message = rig.assert_held(10, || drop(rig.sql("TRUNCATE t; INSERT INTO t VALUES (1, 1)")));
+    let message =
+        rig.assert_held(10, || drop(rig.sql("BEGIN; TRUNCATE t; INSERT INTO t VALUES (1); END")));
     assert!(message.contains("from 11 rows to 1"), "{message}");
 }
 
