@@ -18,6 +18,29 @@ crds:
   # Turn this off if you apply crds/ yourself, or if another release owns the CRD.
   install: true
 
+certManager:
+  # Have cert-manager issue the webhook's certificate. By default the operator does.
+  enabled: false
+
+networkPolicy:
+  enabled: false
+  # Peers, as in a NetworkPolicy's `from`: those that may call the webhook, and those that may scrape.
+  apiServer: []
+  prometheus: []
+  # The namespaces whose relays get a policy. By default, those in `namespaces`.
+  namespaces: []
+
+monitoring:
+  # PodMonitors and a PrometheusRule, for the Prometheus operator.
+  monitors: false
+  alerts: false
+  # A ConfigMap with the label by which Grafana's sidecar finds dashboards.
+  dashboard: false
+  # More labels for all of these.
+  labels: {}
+  # Sidecars of new pods serve metrics from this port upwards. 0 opens no port in your pods.
+  sidecarPort: 0
+
 resources:
   requests:
     cpu: 50m

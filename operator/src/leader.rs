@@ -1,12 +1,15 @@
 //! Leader election on a Lease. Every write names the version that it read, so two cannot both win.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, api::PostParams};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
+
+use crate::Setting;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// A leader that cannot renew stops after this long, before another may take over.
@@ -17,22 +20,38 @@ pub struct Election {
     leases: Api<Lease>,
     name: String,
     identity: String,
+    leading: Gauge,
 }
 
 /// The version of the Lease that we last saw, and since when. Only our own clock judges its age.
 type Sighting = Option<(Option<String>, Instant)>;
 
 impl Election {
-    pub fn new(client: Client, name: &str, identity: &str) -> Self {
+    pub fn new(setting: &Setting) -> Self {
         Self {
-            leases: Api::default_namespaced(client),
-            name: name.into(),
-            identity: identity.into(),
+            leases: Api::default_namespaced(setting.client.clone()),
+            name: setting.args.name.clone(),
+            identity: setting.args.pod_name.clone(),
+            leading: setting.metrics.leading.clone(),
         }
     }
 
-    /// Runs `work` whenever this replica leads, and drops it when it no longer does.
-    pub async fn lead(&self, work: impl AsyncFn()) -> Infallible {
+    /// Runs `work` whenever this replica leads, and drops it when it no longer does, until either
+    /// it or `stop` ends.
+    pub async fn lead<T>(
+        &self,
+        work: impl AsyncFn() -> T,
+        stop: impl Future<Output = ()>,
+    ) -> Option<T> {
+        let outcome = tokio::select! {
+            outcome = self.campaign(work) => Some(outcome),
+            () = stop => None,
+        };
+        self.resign().await;
+        outcome
+    }
+
+    async fn campaign<T>(&self, work: impl AsyncFn() -> T) -> T {
         loop {
             let mut sighting = None;
             let won = loop {
@@ -43,15 +62,18 @@ impl Election {
                 sleep(RETRY).await;
             };
             info!("this replica leads");
+            self.leading.set(1);
             tokio::select! {
-                () = work() => {}
+                outcome = work() => return outcome,
                 () = self.renew_while_possible(won) => warn!("this replica no longer leads"),
             }
+            self.leading.set(0);
         }
     }
 
     /// Lets another replica take over at once.
-    pub async fn resign(&self) {
+    async fn resign(&self) {
+        self.leading.set(0);
         let release = async {
             let mut lease = self.leases.get(&self.name).await?;
             let holder = &mut lease.spec.get_or_insert_default().holder_identity;

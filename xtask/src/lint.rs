@@ -1,17 +1,12 @@
 //! `cargo xtask lint`.
 
-use std::process::Command;
-
 use anyhow::Result;
-use tablecast_testbed::tools;
 
-use crate::{cargo, execute, workspace_root};
+use crate::{cargo, chart, execute};
 
 pub fn run() -> Result<()> {
     execute(&mut cargo(&["fmt", "--all", "--check"]))?;
-    let mut helm = Command::new(tools::helm()?);
-    helm.args(["lint", "--strict", "--kube-version=1.29.0", "charts/tablecast"]);
-    execute(helm.current_dir(workspace_root()))?;
+    chart::lint()?;
     execute(
         cargo(&["clippy", "--locked", "--workspace", "--all-targets"])
             .args(["--", "--deny=warnings"]),

@@ -1,5 +1,6 @@
 //! Project tasks: demo, test, bench and codegen.
 
+mod chart;
 mod conformance;
 mod demo;
 mod fuzz;

@@ -26,3 +26,9 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "tablecast.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* The same for one of several objects. It takes a list of the root and a suffix. */}}
+{{- define "tablecast.metadataOf" -}}
+{{- $metadata := include "tablecast.metadata" (first .) | fromYaml -}}
+{{- set $metadata "name" (printf "%s-%s" $metadata.name (last .)) | toYaml -}}
+{{- end }}

@@ -122,6 +122,21 @@ spec:
                 x-kubernetes-validations:
                 - message: endpoint must start with https://, or with http:// if allowHTTP is true
                   rule: "!has(self.endpoint) || self.endpoint.startsWith('https://') || (self.endpoint.startsWith('http://') && has(self.allowHTTP) && self.allowHTTP)"
+              guards:
+                description: Holds pods before a change that looks like an accident, until `tablecast unpin`.
+                nullable: true
+                properties:
+                  maxDeletedPercent:
+                    description: >-
+                      How much of its rows a table may lose, from the most that it had in the last
+                      hour.
+                    format: uint8
+                    maximum: 99.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - maxDeletedPercent
+                type: object
               localCopy:
                 default:
                   medium: Disk
@@ -230,6 +245,16 @@ spec:
                             duration('1ms')
                     type: object
                 type: object
+              pinnedVersion:
+                description: >-
+                  Every pod, new ones too, serves exactly this version while capture goes on.
+                  `tablecast versions` lists some.
+                maxLength: 34
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a version as `tablecast versions` prints it
+                  rule: self.matches('^[0-9a-f]{8}-[0-9a-f]{8}-[0-9a-f]{16}$')
               relay:
                 default:
                   replicas: 2
@@ -493,7 +518,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready`, `Capturing`, `SnapshotFresh` and `Rebuilding`."
+                description: "`Ready`, `Capturing`, `SnapshotFresh`, `Rebuilding` and `Pinned`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -548,6 +573,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              heldVersion:
+                description: The version at which a guard holds the pods, until `tablecast unpin`.
+                nullable: true
+                type: string
               lastSnapshot:
                 description: The newest snapshot in the bucket.
                 nullable: true
@@ -587,7 +616,7 @@ spec:
                 nullable: true
                 properties:
                   current:
-                    description: Pods whose copy is a few seconds old at most.
+                    description: Pods whose copy is a few seconds old at most, or is the pinned version.
                     format: int64
                     type: integer
                   laggards:

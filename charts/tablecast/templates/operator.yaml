@@ -1,6 +1,3 @@
-{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
-{{- /* Helm reads a number in a values file as a float. */ -}}
-{{- $image := printf "%s:%v" .Values.image.repository (kindIs "string" $tag | ternary $tag (int64 $tag)) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,19 +19,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "tablecast.name" . }}
-      enableServiceLinks: false
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "tablecast.podSettings" . | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -43,34 +28,20 @@ spec:
             matchLabels:
               {{- include "tablecast.selector" . | nindent 14 }}
       containers:
-        - name: operator
-          image: {{ quote $image }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args:
-            - operator
-            - --name={{ include "tablecast.name" . }}
-            - --webhook-configuration={{ include "tablecast.globalName" . }}
-            - --image={{ $image }}
-            - --image-pull-policy={{ .Values.image.pullPolicy }}
-            {{- range .Values.image.pullSecrets }}
-            - --image-pull-secret={{ . }}
+        - {{- include "tablecast.container" . | nindent 10 }}
+            {{- with .Values.monitoring.sidecarPort }}
+            - --sidecar-metrics-port={{ . }}
             {{- end }}
-            {{- range .Values.namespaces }}
-            - --watch-namespace={{ . }}
-            {{- end }}
-            {{- if .Values.namespaces }}
-            - --keep-role={{ include "tablecast.globalName" . }}:datasets
-            {{- end }}
-          env:
-            - name: TABLECAST_LOG_FORMAT
-              value: json
-            - name: TABLECAST_POD_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.name
+          {{- if .Values.certManager.enabled }}
+            - --certificate-dir=/var/run/secrets/webhook
+          volumeMounts:
+            - {name: certificate, mountPath: /var/run/secrets/webhook, readOnly: true}
+          {{- end }}
           ports:
             - name: webhook
               containerPort: 9443
+            - name: metrics
+              containerPort: 8080
           readinessProbe:
             httpGet: {path: /healthz, port: webhook, scheme: HTTPS}
             periodSeconds: 2
@@ -79,17 +50,11 @@ spec:
             httpGet: {path: /healthz, port: webhook, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
-            readOnlyRootFilesystem: true
-            runAsNonRoot: true
-            seccompProfile:
-              type: RuntimeDefault
+      {{- if .Values.certManager.enabled }}
+      volumes:
+        - name: certificate
+          secret: {secretName: {{ include "tablecast.name" . }}-certificate}
+      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -52,14 +52,14 @@ metadata:
   resources: [pods]
   verbs: [list, watch]
 - apiGroups: [""]
-  resources: [services]
-  verbs: [create, patch]
+  resources: [services, configmaps]
+  verbs: [get, create, patch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
-  verbs: [create, patch]
+  verbs: [get, create, patch]
 - apiGroups: [apps]
   resources: [deployments]
-  verbs: [create, patch, delete]
+  verbs: [get, create, patch, delete]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch, create, delete, deletecollection]
@@ -70,7 +70,7 @@ metadata:
 # A namespace's deletion takes the chart's binding, so each dataset gets one that outlasts it.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
-  verbs: [create, patch]
+  verbs: [get, create, patch]
 {{- end }}
 {{- end }}
 
@@ -83,6 +83,11 @@ metadata:
   resources: [leases]
   resourceNames: [{{ include "tablecast.name" . }}]
   verbs: [get, update]
+# To stop the operator before an uninstall.
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  resourceNames: [{{ include "tablecast.name" . }}]
+  verbs: [patch]
 # RBAC cannot limit `create` to a name.
 - apiGroups: [""]
   resources: [secrets]

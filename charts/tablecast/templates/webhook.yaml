@@ -16,10 +16,14 @@ metadata:
   name: {{ include "tablecast.globalName" . }}
   labels:
     {{- include "tablecast.labels" . | nindent 4 }}
+  {{- if .Values.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "tablecast.name" . }}
+  {{- end }}
 webhooks:
   - name: inject.tablecast.dev
     admissionReviewVersions: [v1]
-    # The operator fills in caBundle, so every render of the chart is the same.
+    # The operator or cert-manager fills in caBundle, so every render of the chart is the same.
     clientConfig:
       service:
         name: {{ include "tablecast.name" . }}
@@ -44,4 +48,5 @@ webhooks:
           values: {{ toJson . }}
     {{- end }}
     reinvocationPolicy: IfNeeded
-    sideEffects: None
+    # It may make the ConfigMap that the pod is to mount.
+    sideEffects: NoneOnDryRun

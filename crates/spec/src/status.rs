@@ -34,7 +34,7 @@ pub struct DatasetStatus {
     /// The pods that report to the relay. Absent while no relay answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
-    /// `Ready`, `Capturing`, `SnapshotFresh` and `Rebuilding`.
+    /// `Ready`, `Capturing`, `SnapshotFresh`, `Rebuilding` and `Pinned`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -65,7 +65,7 @@ pub struct SourceStatus {
 pub struct PodsStatus {
     /// Pods that reported lately.
     pub total: i64,
-    /// Pods whose copy is a few seconds old at most.
+    /// Pods whose copy is a few seconds old at most, or is the pinned version.
     pub current: i64,
     /// The others.
     pub stale: i64,

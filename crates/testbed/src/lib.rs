@@ -12,7 +12,7 @@ mod process;
 pub mod tools;
 mod wait;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Network, stage};
 pub use http::http_get;
 pub use minio::Minio;
 pub use port::free_port;

@@ -88,20 +88,30 @@ impl Minio {
             "Resource": [format!("arn:aws:s3:::{bucket}"), format!("arn:aws:s3:::{bucket}/*")],
         }]});
         std::fs::write(self.directory.path().join("policy.json"), policy.to_string()).unwrap();
-        let client = |line: &str| {
-            let url = |user, secret| format!("http://{user}:{secret}@{}", self.address);
-            let mut command = Command::new(Self::install_client()?);
-            command.current_dir(&self.directory).env_clear();
-            command.args(["--config-dir", "client"]).args(line.split(' '));
-            command.env("HOME", self.directory.path()).env("MINIO_UPDATE", "off");
-            command.env("MC_HOST_root", url(Self::ACCESS_KEY, Self::SECRET_KEY));
-            output_of(command.env("MC_HOST_reader", url(user, secret)))
-        };
+        let client = |line: &str| self.client(line);
         client(&format!("admin user add root {user} {secret}")).unwrap();
         client("admin policy create root read policy.json").unwrap();
         client(&format!("admin policy attach root read --user={user}")).unwrap();
         let refusal = client(&format!("cp policy.json reader/{bucket}/trial")).unwrap_err();
         assert!(refusal.to_string().contains("Insufficient permissions"), "{refusal}");
+    }
+
+    /// Gives that user another secret key.
+    #[track_caller]
+    pub fn set_reader_key(&self, secret: &str) {
+        self.client(&format!("admin user add root {} {secret}", Self::READER_ACCESS_KEY)).unwrap();
+    }
+
+    fn client(&self, line: &str) -> Result<String> {
+        let url = |user, secret| format!("http://{user}:{secret}@{}", self.address);
+        let mut command = Command::new(Self::install_client()?);
+        command.current_dir(&self.directory).env_clear();
+        command.args(["--config-dir", "client"]).args(line.split(' '));
+        command.env("HOME", self.directory.path()).env("MINIO_UPDATE", "off");
+        command.env("MC_HOST_root", url(Self::ACCESS_KEY, Self::SECRET_KEY));
+        output_of(
+            command.env("MC_HOST_reader", url(Self::READER_ACCESS_KEY, Self::READER_SECRET_KEY)),
+        )
     }
 
     /// The server's process, to freeze with `Signal::STOP` and thaw with `Signal::CONT`.

@@ -51,6 +51,20 @@ pub fn helm() -> Result<PathBuf> {
     Ok(conda(&["kubernetes-helm"])?.join("helm"))
 }
 
+/// The `promtool` on PATH, or else Debian's. conda-forge's Prometheus lacks it.
+pub fn promtool() -> Result<PathBuf> {
+    if let Some(installed) = on_path("promtool") {
+        return Ok(installed);
+    }
+    // Newer releases have it in a package of its own.
+    let root =
+        debian(&["prometheus"]).and_then(|root| match root.join("usr/bin/promtool").exists() {
+            true => Ok(root),
+            false => debian(&["promtool"]),
+        });
+    Ok(root.context("put Prometheus's promtool on PATH")?.join("usr/bin/promtool"))
+}
+
 pub(crate) fn conda_installer() -> Option<PathBuf> {
     ["micromamba", "mamba", "conda"].into_iter().find_map(on_path)
 }

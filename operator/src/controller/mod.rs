@@ -2,25 +2,25 @@
 //!
 //! A dataset is read as plain JSON, so that one which does not parse holds up no other.
 
+mod apply;
 mod events;
 mod provision;
 mod reconcile;
+mod relays;
 mod removal;
+pub mod uninstall;
 
 use std::{
     collections::HashMap,
-    fmt::Debug,
+    net::IpAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures::{StreamExt, future::join_all};
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{batch::v1::Job, core::v1::Pod},
-};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::{
-    Api, Client, Resource, ResourceExt,
+    Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject},
     runtime::{
         Controller, WatchStreamExt,
@@ -29,15 +29,17 @@ use kube::{
         watcher,
     },
 };
-use serde::de::DeserializeOwned;
-use tablecast_spec::{REBUILD_ANNOTATION, ReplicatedDataset};
+use tablecast_spec::{REBUILD_ANNOTATION, ReplicatedDataset, UNPIN_ANNOTATION};
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, info_span, warn};
 
 use crate::{
-    Args,
+    Setting,
+    metrics::{DatasetSeries, Metrics},
     plan::{Image, names, rights::Rights},
 };
+pub use apply::apply;
+use apply::{Applied, Object};
 use events::Events;
 
 const CONCURRENT_PASSES: u16 = 32;
@@ -48,22 +50,25 @@ struct Context {
     client: Client,
     image: Image,
     cluster_id: String,
+    listen_ip: IpAddr,
+    metrics: Metrics,
     rights: Option<Rights>,
     events: Events,
     pods: Store<Pod>,
     jobs: Store<Job>,
     /// By namespace and name.
-    memories: Mutex<HashMap<(String, String), Memory>>,
+    memories: Mutex<HashMap<(String, String), (Memory, DatasetSeries)>>,
 }
 
 /// What a pass leaves for the next. It is dropped when the dataset is edited, and losing it costs
 /// only some requests.
 #[derive(Default)]
 struct Memory {
-    /// The uid, the generation, and the rebuild request.
-    revision: (Option<String>, Option<i64>, Option<String>),
+    /// The uid, the generation, and the annotations that ask for something.
+    revision: (Option<String>, Option<i64>, [Option<String>; 2]),
     next_pass: Option<Instant>,
     provisioned: Option<provision::Provisioned>,
+    applied: Applied,
     removal_began: Option<Instant>,
 }
 
@@ -80,31 +85,15 @@ fn dataset_type() -> ApiResource {
 }
 
 /// Looks after datasets until it is dropped.
-pub async fn run(client: &Client, args: &Args, cluster_id: &str) {
-    let mut scopes: Vec<_> = args.watch_namespaces.iter().map(|name| Some(name.as_str())).collect();
-    if scopes.is_empty() {
-        scopes.push(None);
-    }
-    join_all(scopes.into_iter().map(|scope| run_in(scope, client, args, cluster_id))).await;
+pub async fn run(setting: &Setting) {
+    join_all(setting.scopes().into_iter().map(|scope| run_in(scope, setting))).await;
 }
 
-async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_id: &str) {
+async fn run_in(namespace: Option<&str>, setting: &Setting) {
+    let client = &setting.client;
     let (pods, watch_pods) = cache(client, namespace);
     let (jobs, watch_jobs) = cache(client, namespace);
-    let context = Arc::new(Context {
-        client: client.clone(),
-        image: args.image.clone(),
-        cluster_id: cluster_id.into(),
-        rights: args.keep_role.clone().map(|role| Rights {
-            role,
-            account: args.name.clone(),
-            account_namespace: client.default_namespace().into(),
-        }),
-        events: Events::new(client, args),
-        pods,
-        jobs,
-        memories: Mutex::default(),
-    });
+    let context = Arc::new(Context::new(setting, pods, jobs));
     let control = async {
         // An empty cache would say that no Job runs.
         let _ = tokio::join!(context.pods.wait_until_ready(), context.jobs.wait_until_ready());
@@ -129,18 +118,10 @@ async fn run_in(namespace: Option<&str>, client: &Client, args: &Args, cluster_i
 }
 
 /// A copy of the objects that the operator made, and the future that keeps it current.
-fn cache<K>(
+fn cache<K: Object + Send + 'static>(
     client: &Client,
     namespace: Option<&str>,
-) -> (Store<K>, impl Future<Output = ()> + use<K>)
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + 'static,
-{
+) -> (Store<K>, impl Future<Output = ()> + use<K>) {
     let api = namespace
         .map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
     let (store, writer) = reflector::store();
@@ -164,11 +145,15 @@ async fn pass(
     let revision = (
         object.uid(),
         object.metadata.generation,
-        object.annotations().get(REBUILD_ANNOTATION).cloned(),
+        [REBUILD_ANNOTATION, UNPIN_ANNOTATION].map(|name| object.annotations().get(name).cloned()),
     );
-    let earlier =
-        context.memories.lock().unwrap().remove(&key).filter(|memory| memory.revision == revision);
-    let mut memory = earlier.unwrap_or(Memory { revision, ..Memory::default() });
+    let earlier = context.memories.lock().unwrap().remove(&key);
+    let (mut memory, mut series) = earlier.unwrap_or_else(|| {
+        (Memory::default(), DatasetSeries::new(&context.metrics, &key.0, &key.1))
+    });
+    if memory.revision != revision {
+        memory = Memory { revision, ..Memory::default() };
+    }
 
     // Each write of the status calls us again, and under load there is always news to write.
     let next_pass = match memory.next_pass.filter(|next| *next > Instant::now()) {
@@ -177,12 +162,15 @@ async fn pass(
             let work = async {
                 match object.metadata.deletion_timestamp {
                     Some(_) => removal::pass(&context, &object, &mut memory).await,
-                    None => reconcile::pass(&context, &object, &mut memory).await,
+                    None => reconcile::pass(&context, &object, &mut memory, &mut series).await,
                 }
             };
             let span = info_span!("pass", namespace = key.0, dataset = key.1);
+            let began = Instant::now();
             let outcome = timeout(LONGEST_PASS, work).instrument(span.clone()).await;
-            let pause = outcome.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
+            let outcome = outcome.map_err(anyhow::Error::from).flatten();
+            context.metrics.passes.record(outcome.is_ok(), began.elapsed());
+            let pause = outcome.unwrap_or_else(|error| {
                 warn!(parent: &span, "the pass failed: {error:#}");
                 PAUSE_AFTER_ERROR
             });
@@ -190,15 +178,32 @@ async fn pass(
         }
     };
     memory.next_pass = Some(next_pass);
-    context.memories.lock().unwrap().insert(key, memory);
+    context.memories.lock().unwrap().insert(key, (memory, series));
     Ok(Action::requeue(next_pass - Instant::now()))
 }
 
 impl Context {
-    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
-        &self,
-        namespace: &str,
-    ) -> Api<K> {
+    fn new(setting: &Setting, pods: Store<Pod>, jobs: Store<Job>) -> Self {
+        let Setting { args, client, cluster_id, metrics } = setting.clone();
+        Self {
+            events: Events::new(&client, &args),
+            rights: args.keep_role.map(|role| Rights {
+                role,
+                account: args.name,
+                account_namespace: client.default_namespace().into(),
+            }),
+            client,
+            image: args.image,
+            cluster_id,
+            listen_ip: setting.listen_ip(),
+            metrics,
+            pods,
+            jobs,
+            memories: Mutex::default(),
+        }
+    }
+
+    fn api<K: Object>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
     }
 

@@ -1,53 +1,47 @@
 //! Writes a dataset's Secrets and its relay's objects.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::core::v1::{PodTemplateSpec, Secret},
-};
-use kube::{
-    Api, Resource, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
-    core::FinalizerExt,
-};
-use serde::{Serialize, de::DeserializeOwned};
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
+use kube::{Api, ResourceExt, api::PostParams, core::FinalizerExt};
 use tablecast_protocol::Problem;
 use tablecast_spec::ReplicatedDataset;
 use tokio::time::Instant;
 
-use super::Context;
-use crate::{
-    certificate::{AUTHORITIES, SecretData},
-    plan::{
-        Writer, job, names,
-        reason::Reason,
-        relay,
-        secrets::{self, Secrets},
-    },
+use super::{
+    Context,
+    apply::{Applied, failed},
+    relays::Relays,
+};
+use crate::plan::{
+    Writer, job, names, relay, revision,
+    secrets::{self, Secrets},
 };
 
 /// How far the last attempt got.
 pub struct Provisioned {
     pub time: Instant,
     pub problem: Option<Problem>,
-    /// The authorities and the token with which to ask the relay.
-    pub relay_access: Option<(Vec<u8>, String)>,
+    pub relays: Option<Relays>,
     /// Why the Deployment cannot make pods.
     pub relay_refusal: Option<String>,
     pub job_template: Option<PodTemplateSpec>,
 }
 
-pub async fn provision(context: &Context, dataset: &ReplicatedDataset) -> Provisioned {
+pub async fn provision(
+    context: &Context,
+    dataset: &ReplicatedDataset,
+    applied: &mut Applied,
+) -> Provisioned {
     let mut done = Provisioned {
         time: Instant::now(),
         problem: None,
-        relay_access: None,
+        relays: None,
         relay_refusal: None,
         job_template: None,
     };
-    if let Err(problem) = try_provision(context, dataset, &mut done).await {
+    if let Err(problem) = try_provision(context, dataset, applied, &mut done).await {
         done.problem = Some(problem);
     }
     done
@@ -56,11 +50,14 @@ pub async fn provision(context: &Context, dataset: &ReplicatedDataset) -> Provis
 async fn try_provision(
     context: &Context,
     dataset: &ReplicatedDataset,
+    applied: &mut Applied,
     done: &mut Provisioned,
 ) -> Result<(), Problem> {
+    let client = &context.client;
     if let Some(rights) = &context.rights {
-        apply(context, &rights.binding(dataset)).await?;
+        applied.ensure(client, &rights.binding(dataset)).await?;
     }
+    applied.ensure(client, &revision::config_map(dataset, &context.cluster_id)).await?;
     let api = context.api::<Secret>(names::namespace(dataset));
     let read = async |name: &str| {
         api.get_opt(name).await.map_err(failed(format!("read the Secret {name}")))
@@ -72,7 +69,7 @@ async fn try_provision(
         secret.as_ref().and_then(|secret| secret.data.clone()).unwrap_or_default()
     };
     let old = Secrets { writer: data(&old_writer), reader: data(&old_reader) };
-    done.relay_access = relay_access(&old.writer);
+    done.relays = Relays::new(dataset, &old.writer);
 
     let mut copies = secrets::writer_copies(&dataset.spec);
     copies.extend(secrets::reader_copies(&dataset.spec));
@@ -96,29 +93,28 @@ async fn try_provision(
     // The writers' is first, since it is the record of the token and the certificate.
     store(&api, old_writer, writer_secret).await?;
     store(&api, old_reader, owned(reader_name, "reader", planned.secrets.reader)).await?;
-    done.relay_access = relay_access(&planned.secrets.writer);
+    done.relays = Relays::new(dataset, &planned.secrets.writer);
 
     let writer = Writer {
         dataset,
         image: context.image.clone(),
         cluster_id: &context.cluster_id,
         secrets_digest: &planned.digest,
+        listen_ip: context.listen_ip,
     };
     let (relay, job_template) = (relay::plan(&writer)?, job::pod_template(&writer)?);
-    apply(context, &relay.service).await?;
-    apply(context, &relay.budget).await?;
-    let conditions =
-        apply(context, &relay.deployment).await?.status.and_then(|status| status.conditions);
+    applied.ensure(client, &relay.service).await?;
+    applied.ensure(client, &relay.budget).await?;
+    let conditions = applied
+        .ensure(client, &relay.deployment)
+        .await?
+        .status
+        .and_then(|status| status.conditions);
     let refusal =
         conditions.into_iter().flatten().find(|condition| condition.type_ == "ReplicaFailure");
     done.relay_refusal = refusal.and_then(|condition| condition.message);
     done.job_template = Some(job_template);
     Ok(())
-}
-
-fn relay_access(writer: &SecretData) -> Option<(Vec<u8>, String)> {
-    let token = String::from_utf8(writer.get(secrets::TOKEN)?.0.clone()).ok()?;
-    Some((writer.get(AUTHORITIES)?.0.clone(), token))
 }
 
 /// Writes on top of the version that was read, so that a token is made only once.
@@ -139,27 +135,4 @@ async fn store(api: &Api<Secret>, old: Option<Secret>, new: Secret) -> Result<()
         }
     };
     written.map(drop).map_err(failed(format!("write the Secret {name}")))
-}
-
-async fn apply<K>(context: &Context, object: &K) -> Result<K, Problem>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned,
-{
-    let (api, name) = (context.api::<K>(names::namespace(object)), object.name_any());
-    let applied =
-        api.patch(&name, &PatchParams::apply("tablecast").force(), &Patch::Apply(object)).await;
-    applied.map_err(failed(format!("apply the {} {name}", K::kind(&()))))
-}
-
-pub fn failed(step: String) -> impl FnOnce(kube::Error) -> Problem {
-    move |error| {
-        Reason::ApplyFailed.because(match error {
-            kube::Error::Api(status) => format!("cannot {step}: {}", status.message),
-            other => format!("cannot {step}: {other}"),
-        })
-    }
 }

@@ -3,35 +3,35 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::{
-    batch::v1::Job,
-    core::v1::{Pod, PodTemplateSpec},
-};
+use k8s_openapi::api::{batch::v1::Job, core::v1::PodTemplateSpec};
 use kube::{
     ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
     runtime::events::EventType,
 };
 use serde_json::json;
-use tablecast_protocol::{Problem, RelayClient, RelayStatus};
+use tablecast_protocol::{Problem, RelayStatus};
 use tablecast_spec::{DatasetStatus, ReplicatedDataset};
 
 use super::{
-    Context, Memory, datasets,
-    provision::{Provisioned, failed, provision},
+    Context, Memory,
+    apply::failed,
+    datasets,
+    provision::{Provisioned, provision},
     removal,
 };
-use crate::plan::{
-    job::{self, Run},
-    names,
-    reason::Reason,
-    relay,
-    schedule::{self, Step},
-    secrets::short_digest,
-    sizing,
-    status::{self, Answer, Observation},
+use crate::{
+    metrics::DatasetSeries,
+    plan::{
+        job::{self, Run},
+        names,
+        reason::Reason,
+        relay,
+        schedule::{self, Step},
+        secrets::short_digest,
+        status::{self, Answer, Observation},
+    },
 };
 
 /// How often a dataset gets a pass, and how often its Secrets are read and its objects applied.
@@ -45,7 +45,6 @@ const SETTLED_PACE: Pace =
 const EAGER_PACE: Pace = Pace { pass: Duration::from_secs(1), provision: Duration::from_secs(10) };
 /// A dataset that is not ready is watched closely for this long. One that stays so may rest.
 const EAGER_TIME: Duration = Duration::from_mins(2);
-const RELAY_PATIENCE: Duration = Duration::from_secs(5);
 const JOBS_KEPT: usize = 2;
 
 /// Returns the pause before the next pass.
@@ -53,30 +52,27 @@ pub async fn pass(
     context: &Context,
     object: &DynamicObject,
     memory: &mut Memory,
+    series: &mut DatasetSeries,
 ) -> Result<Duration> {
-    let old: DatasetStatus =
-        serde_json::from_value(object.data["status"].clone()).unwrap_or_default();
     let seen = match ReplicatedDataset::from_value(&json!(object)) {
         Ok(dataset) => {
             removal::hold(context, object).await?;
-            let fresh =
-                memory.provisioned.take().filter(|last| last.time.elapsed() < pace(&old).provision);
-            let provisioned = match fresh {
-                Some(provisioned) => provisioned,
-                None => provision(context, &dataset).await,
+            let period = pace(&stored_status(object)).provision;
+            let provisioned = match memory.provisioned.take() {
+                Some(last) if last.time.elapsed() < period => last,
+                _ => provision(context, &dataset, &mut memory.applied).await,
             };
-            observe(context, object, &dataset, memory.provisioned.insert(provisioned)).await
+            observe(context, object, &dataset, memory.provisioned.insert(provisioned), series).await
         }
-        Err(error) => {
-            let problem = Reason::InvalidSpec.because(format!("{error:#}"));
-            Observation { setup: Some(problem.clone()), relay: Err(problem), last_job: None }
-        }
+        Err(error) => Observation::of(Reason::InvalidSpec.because(format!("{error:#}"))),
     };
-    let new = status::next(&old, object.metadata.generation, &seen, Timestamp::now());
-    if new != old {
-        report(context, object, &old, &new).await?;
-    }
-    Ok(pace(&new).pass)
+    let status = report(context, object, &seen).await?;
+    series.show(&status);
+    Ok(pace(&status).pass)
+}
+
+fn stored_status(object: &DynamicObject) -> DatasetStatus {
+    serde_json::from_value(object.data["status"].clone()).unwrap_or_default()
 }
 
 fn pace(status: &DatasetStatus) -> Pace {
@@ -91,9 +87,15 @@ async fn observe(
     context: &Context,
     object: &DynamicObject,
     dataset: &ReplicatedDataset,
-    provisioned: &Provisioned,
+    provisioned: &mut Provisioned,
+    series: &mut DatasetSeries,
 ) -> Observation {
-    let relay = ask_relay(context, dataset, provisioned).await;
+    let mut relay = ask_relay(context, dataset, provisioned).await;
+    let mut pin_refusal = None;
+    if let (Some(relays), Ok(answer)) = (&mut provisioned.relays, &mut relay) {
+        pin_refusal = relays.steer(dataset, answer).await.err().map(|error| format!("{error:#}"));
+    }
+    let relay = relay.map(|(answer, _)| answer);
     let mut setup = provisioned.problem.clone();
 
     let pods = context.pods.state_filter(|pod| names::belongs(pod, dataset, job::COMPONENT));
@@ -103,59 +105,29 @@ async fn observe(
         .map(|job| Run::of(job, pods.iter().map(Arc::as_ref), Timestamp::now()))
         .collect();
     runs.sort_by_key(|run| (!run.has_ended(), run.attempt.number));
+    series.count(&runs);
     if let (Ok(Answer { status, current: true, .. }), Some(template)) =
         (&relay, &provisioned.job_template)
         && status.capturing
     {
         setup = setup.or(tend_jobs(context, object, dataset, template, status, &runs).await.err());
     }
-    Observation { setup, relay, last_job: runs.pop() }
+    Observation { setup, relay, last_job: runs.pop(), pin_refusal }
 }
 
-/// Asks each pod, since the Service would reach a standby as often as the relay that captures.
 async fn ask_relay(
     context: &Context,
     dataset: &ReplicatedDataset,
-    provisioned: &Provisioned,
-) -> Result<Answer, Problem> {
-    let Some((authorities, token)) = &provisioned.relay_access else {
-        return Err(provisioned
-            .problem
-            .clone()
-            .unwrap_or_else(|| status::silence([].iter(), None)));
-    };
-    let url = names::relay_url(names::namespace(dataset), dataset.name());
-    let ask = async |pod: &Pod, address| {
-        let client = RelayClient::new(&url, Some(authorities), Some(token), Some(address))?;
-        let status = tokio::time::timeout(RELAY_PATIENCE, client.status()).await??;
-        anyhow::Ok(Answer {
-            status,
-            current: relay::is_current(pod, dataset),
-            tables: sizing::tables_digest(dataset),
-        })
+    provisioned: &mut Provisioned,
+) -> Result<(Answer, SocketAddr), Problem> {
+    let Provisioned { relays, problem, relay_refusal, .. } = provisioned;
+    let Some(relays) = relays else {
+        return Err(problem.clone().unwrap_or_else(|| status::silence([].iter(), None)));
     };
     let pods = context.pods.state_filter(|pod| {
         names::belongs(pod, dataset, relay::COMPONENT) && pod.metadata.deletion_timestamp.is_none()
     });
-    let asked: Vec<_> = pods.iter().filter_map(|pod| Some(ask(pod, ready_address(pod)?))).collect();
-    let outcomes = join_all(asked).await;
-    let error = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
-    let error = error.map(|error| {
-        format!(
-            "the operator cannot reach port {} of the relay's pods: {error:#}",
-            names::RELAY_PORT
-        )
-    });
-    status::best_answer(outcomes.into_iter().flatten()).ok_or_else(|| {
-        status::silence(pods.iter().map(Arc::as_ref), error.or(provisioned.relay_refusal.clone()))
-    })
-}
-
-fn ready_address(pod: &Pod) -> Option<SocketAddr> {
-    let status = pod.status.as_ref()?;
-    let mut conditions = status.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True")?;
-    Some(SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, names::RELAY_PORT))
+    relays.ask(dataset, &pods, relay_refusal.clone()).await
 }
 
 /// `runs` ends with the Job that has not ended, or else with the newest.
@@ -204,12 +176,17 @@ async fn tend_jobs(
     }
 }
 
-async fn report(
+/// Writes the status and its events, if it has changed.
+pub async fn report(
     context: &Context,
     object: &DynamicObject,
-    old: &DatasetStatus,
-    new: &DatasetStatus,
-) -> Result<()> {
+    seen: &Observation,
+) -> Result<DatasetStatus> {
+    let old = stored_status(object);
+    let new = status::next(&old, object.metadata.generation, seen, Timestamp::now());
+    if new == old {
+        return Ok(new);
+    }
     let operations = json!([
         {"op": "test", "path": "/metadata/uid", "value": object.uid()},
         {"op": "add", "path": "/status", "value": new},
@@ -217,11 +194,11 @@ async fn report(
     let patch = Patch::Json::<()>(serde_json::from_value(operations)?);
     let api = datasets(context.client.clone(), Some(names::namespace(object)));
     api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await?;
-    for (routine, news) in status::news(old, new) {
+    for (routine, news) in status::news(&old, &new) {
         context
             .events
             .publish(object, if routine { EventType::Normal } else { EventType::Warning }, &news)
             .await;
     }
-    Ok(())
+    Ok(new)
 }

@@ -1,16 +1,13 @@
 //! The finalizer: a deleted dataset must not leave a slot that fills the database's disk.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        apps::v1::Deployment,
-        batch::v1::Job,
-        core::v1::{Pod, Secret},
-        rbac::v1::RoleBinding,
-    },
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    batch::v1::Job,
+    core::v1::{Pod, Secret},
+    rbac::v1::RoleBinding,
 };
 use kube::{
     Resource, ResourceExt,
@@ -18,12 +15,11 @@ use kube::{
     core::FinalizerExt,
     runtime::events::EventType,
 };
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tablecast_postgres::{Names, Source};
 use tokio::time::{Instant, timeout};
 
-use super::{Context, Memory, datasets};
+use super::{Context, Memory, apply::Object, datasets};
 use crate::{
     certificate::SecretData,
     plan::{
@@ -123,13 +119,7 @@ async fn release_rights(context: &Context, namespace: &str, dataset: &str) -> Re
 }
 
 /// Lets an object be deleted.
-async fn release<K>(context: &Context, namespace: &str, name: &str) -> kube::Result<()>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned,
-{
+async fn release<K: Object>(context: &Context, namespace: &str, name: &str) -> kube::Result<()> {
     let patch =
         Patch::Strategic(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}}));
     let api = context.api::<K>(namespace);

@@ -2,12 +2,14 @@
 //!
 //! The pod stays plain JSON, so that fields newer than our types pass through.
 
+use std::net::SocketAddr;
+
 use serde_json::{Value, json};
 use tablecast_spec::{LocalCopy, Medium, ReplicatedDataset, is_dataset_name};
 
 use super::{
-    Image, names,
-    pod::{self, append},
+    Image, identity, names,
+    pod::{self, append, items},
     secrets, sizing,
 };
 use crate::certificate::AUTHORITIES;
@@ -20,6 +22,20 @@ const MOST_DATASETS: usize = 16;
 /// Containers through which all of a pod's traffic goes.
 const MESH_PROXIES: [&str; 4] =
     ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane"];
+const REVISION_DIRECTORY: &str = "/etc/tablecast";
+
+/// What all sidecars have in common.
+pub struct Sidecars {
+    pub image: Image,
+    /// Where the first in a pod serves metrics.
+    pub metrics: Option<SocketAddr>,
+}
+
+/// A dataset as it is now, and the ConfigMap that holds what sidecars read of it.
+pub struct Revision {
+    pub dataset: ReplicatedDataset,
+    pub config_map: String,
+}
 
 /// The datasets that a pod asks for.
 pub fn requested(pod: &Value) -> Result<Vec<String>, String> {
@@ -48,8 +64,8 @@ pub fn inject(
     pod: &mut Value,
     namespace: &str,
     name: &str,
-    dataset: Option<&ReplicatedDataset>,
-    image: &Image,
+    revision: Option<&Revision>,
+    sidecars: &Sidecars,
 ) -> Result<(), String> {
     let copy = Copy {
         name,
@@ -62,7 +78,7 @@ pub fn inject(
     let position = match injected {
         Some(position) => position,
         None => copy
-            .add_sidecar(pod, namespace, dataset, image)
+            .add_sidecar(pod, namespace, revision, sidecars)
             .map_err(|why| format!("the dataset {name} cannot be added yet: {why}"))?,
     };
     copy.mount(pod, position)
@@ -88,20 +104,20 @@ impl Copy<'_> {
         &self,
         pod: &mut Value,
         namespace: &str,
-        dataset: Option<&ReplicatedDataset>,
-        image: &Image,
+        revision: Option<&Revision>,
+        sidecars: &Sidecars,
     ) -> Result<usize, &'static str> {
+        let (image, dataset) = (&sidecars.image, revision.map(|revision| &revision.dataset));
         let settings =
             dataset.map_or_else(LocalCopy::default, |dataset| dataset.spec.local_copy.clone());
         let measured = dataset.and_then(sizing::measured);
         let sizing = sizing::size(&settings, measured, items(&pod["spec"]["containers"]))?;
 
         // Without the dataset, the kubelet waits for the readers' Secret, and that holds the file.
-        let annotation = format!("datasets.tablecast.dev/{}", self.name);
-        let file = if dataset.is_some() { pod::PINNED_FILE } else { secrets::DATASET };
-        if let Some(dataset) = dataset {
-            pod["metadata"]["annotations"][&annotation] = pod::reader_file(dataset).into();
-        }
+        let file = match revision {
+            Some(_) => format!("{REVISION_DIRECTORY}/{}", secrets::DATASET),
+            None => secrets::path(secrets::DATASET),
+        };
         let evictable = &mut pod["metadata"]["annotations"][EVICTABLE_VOLUMES];
         *evictable = words(evictable).chain([&*self.volume]).collect::<Vec<_>>().join(",").into();
 
@@ -111,7 +127,7 @@ impl Copy<'_> {
         sidecar["args"] = json!([
             "sidecar",
             "-f",
-            secrets::path(file),
+            file,
             "--dir",
             self.directory,
             "--relay",
@@ -150,7 +166,22 @@ impl Copy<'_> {
             empty_dir["sizeLimit"] = json!(limit);
         }
         append(&mut spec["volumes"], json!({"name": self.volume, "emptyDir": empty_dir}));
-        append(&mut spec["volumes"], pod::secret_volume(&secret, dataset.map(|_| &*annotation)));
+        append(&mut spec["volumes"], json!({"name": secret, "secret": {"secretName": secret}}));
+        if let Some(Revision { config_map, .. }) = revision {
+            let name = format!("tablecast-revision-{}", self.name);
+            append(&mut spec["volumes"], json!({"name": name, "configMap": {"name": config_map}}));
+            let mount = json!({"name": name, "mountPath": REVISION_DIRECTORY, "readOnly": true});
+            append(&mut sidecar["volumeMounts"], mount);
+        }
+        if dataset.is_none_or(|it| it.spec.bucket.reader_credentials_secret_ref.is_none()) {
+            identity::share(items(&spec["containers"]), &mut sidecar);
+        }
+        if let Some(address) = sidecars.metrics.and_then(|first| free_address(spec, first)) {
+            append(&mut sidecar["args"], format!("--metrics-listen={address}").into());
+            let port = address.port();
+            sidecar["ports"] =
+                json!([{"name": format!("tablecast-{port}"), "containerPort": port}]);
+        }
         for name in &image.pull_secrets {
             if !items(&spec["imagePullSecrets"]).contains(&json!({"name": name})) {
                 append(&mut spec["imagePullSecrets"], json!({"name": name}));
@@ -190,6 +221,16 @@ impl Copy<'_> {
     }
 }
 
+/// The first port from `first` that no container declares. On the node's network, other pods'
+/// sidecars would have taken it.
+fn free_address(spec: &Value, first: SocketAddr) -> Option<SocketAddr> {
+    let containers = items(&spec["initContainers"]).iter().chain(items(&spec["containers"]));
+    let taken: Vec<_> = containers.flat_map(|container| items(&container["ports"])).collect();
+    let is_free = |port: &u16| taken.iter().all(|taken| taken["containerPort"] != *port);
+    let port = (first.port()..=u16::MAX).find(is_free).filter(|_| spec["hostNetwork"] != true)?;
+    Some(SocketAddr::new(first.ip(), port))
+}
+
 /// After the proxies, which the sidecar's connections need, and before all else, which may need
 /// the data. A proxy that is not a native sidecar starts too late to matter.
 fn position_among(init_containers: &[Value]) -> usize {
@@ -211,10 +252,6 @@ fn is_sidecar(container: &Value) -> bool {
         && container["args"][0] == "sidecar"
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn words(list: &Value) -> impl Iterator<Item = &str> {
     list.as_str().unwrap_or_default().split(',').map(str::trim).filter(|word| !word.is_empty())
 }
@@ -233,13 +270,15 @@ mod tests {
         let tables = sizing::tables_digest(&dataset(json!({})));
         let catalog =
             dataset(json!({"status": {"localCopyBytes": 100_000_000, "measuredTables": tables}}));
+        let catalog = Revision { dataset: catalog, config_map: "revision".into() };
+        let sidecars = Sidecars { image: image(), metrics: Some(([0; 4], 7430).into()) };
         for name in requested(&pod)? {
             inject(
                 &mut pod,
                 "shop",
                 &name,
                 Some(&catalog).filter(|_| name == "catalog"),
-                &image(),
+                &sidecars,
             )?;
         }
         Ok(pod)
@@ -305,6 +344,26 @@ mod tests {
         assert!(with("app,ap").unwrap_err().contains("`ap`"));
         let foreign = injected(json!({"metadata": {"annotations": {EXTRA_DATASETS: "other/geo"}}}));
         assert!(foreign.unwrap_err().contains("`other/geo` cannot be"));
+    }
+
+    #[test]
+    fn a_pod_says_nothing_of_what_is_copied_or_to_where() {
+        let pod = injected(json!({})).unwrap().to_string();
+        assert!(!pod.contains("products") && !pod.contains("s3://"), "{pod}");
+    }
+
+    #[test]
+    fn each_sidecar_serves_metrics_on_a_port_of_its_own() {
+        let ports = |host_network| {
+            let app = json!({"name": "app", "ports": [{"containerPort": 7431}]});
+            let pod = injected(json!({
+                "metadata": {"annotations": {EXTRA_DATASETS: "geo"}},
+                "spec": {"containers": [app], "hostNetwork": host_network},
+            }));
+            let sidecars = &pod.unwrap()["spec"]["initContainers"];
+            [0, 1].map(|index| sidecars[index]["ports"][0]["containerPort"].as_u64())
+        };
+        assert_eq!((ports(false), ports(true)), ([Some(7430), Some(7432)], [None, None]));
     }
 
     #[test]

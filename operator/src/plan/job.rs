@@ -13,7 +13,7 @@ use tablecast_spec::ReplicatedDataset;
 
 use super::{
     Writer, diagnosis, names,
-    pod::{PINNED_FILE, typed},
+    pod::{WRITER_FILE, typed},
     secrets::path,
 };
 
@@ -44,6 +44,7 @@ pub struct Attempt {
 #[derive(Clone, Debug)]
 pub struct Run {
     pub name: String,
+    pub created: Timestamp,
     pub attempt: Attempt,
     pub state: State,
 }
@@ -90,7 +91,7 @@ impl Run {
             .annotations()
             .get(ATTEMPT_ANNOTATION)
             .and_then(|text| serde_json::from_str(text).ok());
-        Self { name: job.name_any(), attempt: attempt.unwrap_or_default(), state }
+        Self { name: job.name_any(), created, attempt: attempt.unwrap_or_default(), state }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -107,7 +108,7 @@ pub fn pod_template(writer: &Writer) -> Result<PodTemplateSpec, Problem> {
             "restartPolicy": "Never",
             "activeDeadlineSeconds": DEADLINE_SECONDS,
             "containers": [{
-                "args": ["snapshot", "-f", path(PINNED_FILE)],
+                "args": ["snapshot", "-f", path(WRITER_FILE)],
                 "resources": {"requests": {"cpu": "200m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}},
             }],
         },

@@ -1,12 +1,15 @@
 //! What should exist for a dataset, and what its status says. Nothing here does I/O.
 
 mod diagnosis;
+mod identity;
 pub mod injection;
 pub mod job;
 pub mod names;
+pub mod pin;
 mod pod;
 pub mod reason;
 pub mod relay;
+pub mod revision;
 pub mod rights;
 pub mod schedule;
 pub mod secrets;
@@ -48,6 +51,12 @@ mod fixtures {
     }
 
     pub fn writer(dataset: &ReplicatedDataset) -> Writer<'_> {
-        Writer { dataset, image: image(), cluster_id: "cluster", secrets_digest: "digest" }
+        Writer {
+            dataset,
+            image: image(),
+            cluster_id: "cluster",
+            secrets_digest: "digest",
+            listen_ip: [0; 4].into(),
+        }
     }
 }

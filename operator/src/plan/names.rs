@@ -41,6 +41,11 @@ pub fn reader_secret(dataset: &str) -> String {
     format!("tablecast-reader-{dataset}")
 }
 
+/// The ConfigMap with one revision of what sidecars read.
+pub fn revision(dataset: &str, digest: &str) -> String {
+    format!("tablecast-reader-{dataset}-{digest}")
+}
+
 /// The RoleBinding that keeps the operator's rights until the dataset is gone.
 pub fn binding(dataset: &str) -> String {
     format!("tablecast-operator-{dataset}")
@@ -49,6 +54,10 @@ pub fn binding(dataset: &str) -> String {
 /// Who owns the slot and the bucket's prefix. A dataset that is made again is the same owner.
 pub fn owner(cluster_id: &str, namespace: &str, dataset: &str) -> String {
     format!("{cluster_id}/{namespace}/{dataset}")
+}
+
+pub fn is_namespace(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 pub fn namespace(object: &impl Resource) -> &str {

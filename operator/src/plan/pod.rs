@@ -1,5 +1,7 @@
 //! What the relay's pods, the Jobs' pods and the sidecar have in common.
 
+use std::net::IpAddr;
+
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -12,7 +14,7 @@ use super::{names, reason::Reason, secrets, template};
 /// The user of the image.
 pub const USER: i64 = 65532;
 /// The file, beside a Secret's entries, that holds the dataset as it was when the pod was made.
-pub const PINNED_FILE: &str = "pod-dataset.json";
+pub const WRITER_FILE: &str = "pod-dataset.json";
 const WRITER_FILE_ANNOTATION: &str = "tablecast.dev/dataset-file";
 
 /// The image of relays, Jobs and sidecars.
@@ -35,6 +37,7 @@ pub struct Writer<'a> {
     pub image: Image,
     pub cluster_id: &'a str,
     pub secrets_digest: &'a str,
+    pub listen_ip: IpAddr,
 }
 
 impl Image {
@@ -93,7 +96,7 @@ impl Writer<'_> {
                 "enableServiceLinks": false,
                 "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
                 "containers": [container],
-                "volumes": [secret_volume(&secret, Some(WRITER_FILE_ANNOTATION)), {"name": "tmp", "emptyDir": {}}],
+                "volumes": [writer_volume(&secret), {"name": "tmp", "emptyDir": {}}],
             },
         });
         role["spec"]["containers"][0]["name"] = "tablecast".into();
@@ -106,16 +109,10 @@ impl Writer<'_> {
 
 /// A Secret's entries, and beside them the file that one of the pod's annotations holds. The file
 /// is part of the pod, so a new dataset rolls a Deployment and no pod ever sees an older one.
-pub fn secret_volume(secret: &str, annotation: Option<&str>) -> Value {
-    let mut sources = json!([{"secret": {"name": secret}}]);
-    if let Some(annotation) = annotation {
-        let field = json!({"fieldPath": format!("metadata.annotations['{annotation}']")});
-        append(
-            &mut sources,
-            json!({"downwardAPI": {"items": [{"path": PINNED_FILE, "fieldRef": field}]}}),
-        );
-    }
-    json!({"name": secret, "projected": {"sources": sources}})
+fn writer_volume(secret: &str) -> Value {
+    let field = json!({"fieldPath": format!("metadata.annotations['{WRITER_FILE_ANNOTATION}']")});
+    let file = json!({"downwardAPI": {"items": [{"path": WRITER_FILE, "fieldRef": field}]}});
+    json!({"name": secret, "projected": {"sources": [{"secret": {"name": secret}}, file]}})
 }
 
 /// Whether a writer's pod runs the dataset as it is now.
@@ -131,6 +128,9 @@ fn writer_file(dataset: &ReplicatedDataset) -> String {
         json!(tablecast_spec::Source { url_secret_ref: None, tls: None, ..source.clone() });
     file["spec"]["snapshot"] =
         json!(tablecast_spec::Snapshot { pod_template: None, ..snapshot.clone() });
+    if let Some(guards) = dataset.spec.guards {
+        file["spec"]["guards"] = json!(guards);
+    }
     if let Some(request) = dataset.rebuild_request() {
         file["metadata"]["annotations"] = json!({REBUILD_ANNOTATION: request});
     }
@@ -157,6 +157,11 @@ fn file(dataset: &ReplicatedDataset) -> Value {
         "metadata": {"name": dataset.name()},
         "spec": {"tables": dataset.spec.tables, "bucket": bucket},
     })
+}
+
+/// The items of a list, which need not exist.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Adds to a list, which need not exist yet.

@@ -6,9 +6,13 @@ use tablecast_protocol::Problem;
 pub enum Reason {
     ApplyFailed,
     Capturing,
+    HeldByGuard,
     InvalidSpec,
     NoSnapshot,
+    NotPinned,
     NotRebuilding,
+    PinUnavailable,
+    PinnedByUser,
     RelayStarting,
     RelayUnavailable,
     RelayUpdating,
@@ -21,10 +25,15 @@ pub enum Reason {
     SnapshotFailed,
     SnapshotPending,
     SnapshotStarted,
+    Uninstalled,
     WaitingForSnapshot,
 }
 
 impl Reason {
+    pub fn is(self, reason: &str) -> bool {
+        format!("{self:?}") == reason
+    }
+
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem { reason: format!("{self:?}"), message: message.into() }
     }

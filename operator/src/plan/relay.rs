@@ -1,5 +1,7 @@
 //! The relay's Deployment, Service and disruption budget.
 
+use std::net::SocketAddr;
+
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service, policy::v1::PodDisruptionBudget};
 use serde_json::json;
 use tablecast_protocol::Problem;
@@ -7,8 +9,8 @@ use tablecast_protocol::Problem;
 use super::{
     Writer,
     names::{self, RELAY_PORT},
-    pod::{PINNED_FILE, typed},
-    secrets::{TOKEN, path},
+    pod::{WRITER_FILE, typed},
+    secrets::{CONTROL_TOKEN, TOKEN, path},
 };
 use crate::certificate::{CERTIFICATE, KEY};
 
@@ -32,10 +34,11 @@ pub fn plan(writer: &Writer) -> Result<Relay, Problem> {
     let role = json!({"spec": {
         "containers": [{
             "args": [
-                "relay", "-f", path(PINNED_FILE), "--keep-trying",
-                "--listen", format!("0.0.0.0:{RELAY_PORT}"),
-                "--health-listen", format!("0.0.0.0:{HEALTH_PORT}"),
+                "relay", "-f", path(WRITER_FILE), "--keep-trying",
+                "--listen", SocketAddr::new(writer.listen_ip, RELAY_PORT),
+                "--health-listen", SocketAddr::new(writer.listen_ip, HEALTH_PORT),
                 "--tls-cert", path(CERTIFICATE), "--tls-key", path(KEY), "--token-file", path(TOKEN),
+                "--control-token-file", path(CONTROL_TOKEN),
             ],
             "ports": [
                 {"name": "relay", "containerPort": RELAY_PORT},
@@ -102,6 +105,8 @@ mod tests {
     fn only_what_the_relay_reads_rolls_it() {
         let plain = deployment(json!({}));
         assert_eq!(deployment(json!({"spec": {"localCopy": {"medium": "Memory"}}})), plain);
+        assert_eq!(deployment(json!({"spec": {"pinnedVersion": "1"}})), plain);
+        assert_ne!(deployment(json!({"spec": {"guards": {"maxDeletedPercent": 5}}})), plain);
         assert_ne!(deployment(json!({"spec": {"tables": [{"name": "prices"}]}})), plain);
         assert_ne!(
             deployment(json!({"metadata": {"annotations": {"tablecast.dev/rebuild": "1"}}})),
@@ -126,7 +131,7 @@ mod tests {
     #[test]
     fn a_volume_or_a_variable_of_the_same_name_is_replaced() {
         let volume = json!({"name": "tmp", "persistentVolumeClaim": {"claimName": "scratch"}});
-        let variable = json!({"name": "AWS_ACCESS_KEY_ID", "value": "id"});
+        let variable = json!({"name": "TABLECAST_POD_NAME", "value": "own"});
         let container = json!({"name": "tablecast", "env": [variable]});
         let merged =
             with_template(json!({"spec": {"volumes": [volume], "containers": [container]}}));

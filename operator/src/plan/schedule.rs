@@ -106,7 +106,7 @@ mod tests {
             revision: "a".into(),
             ..Attempt::default()
         };
-        Run { name: String::new(), attempt, state }
+        Run { name: String::new(), created: at(0), attempt, state }
     }
 
     fn step(relay: &RelayStatus, last: Option<&Run>, now: i64) -> Step {

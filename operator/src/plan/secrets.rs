@@ -20,6 +20,8 @@ use crate::certificate::{self, SecretData};
 pub const DIRECTORY: &str = "/var/run/secrets/tablecast";
 
 pub const TOKEN: &str = "token";
+/// Lets its holder pin, so sidecars never get it.
+pub const CONTROL_TOKEN: &str = "control-token";
 pub const DATASET: &str = "dataset.json";
 pub const DATABASE_URL: &str = "database-url";
 pub const DATABASE_CA: &str = "database-ca.crt";
@@ -122,16 +124,17 @@ fn entry<'a>(
     from.map(|from| Copied { entry, field, secret: &from.name, key })
 }
 
-/// The environment of a container that mounts `secret`. Every variable is an optional entry, so
+/// The environment of a container that mounts `secret`. Each file's variable is an optional entry, so
 /// the list is the same whatever the dataset turns out to say.
 pub fn environment(secret: &str, with_database: bool) -> Vec<Value> {
     let files =
         FILE_VARIABLES.into_iter().filter(|(entry, _)| with_database || *entry == BUCKET_CA);
-    (files.map(|(_, variable)| variable).chain(AWS_KEYS).chain([AWS_SESSION_TOKEN]))
-        .map(|name| {
+    files
+        .map(|(_, name)| {
             let entry = json!({"name": secret, "key": name, "optional": true});
             json!({"name": name, "valueFrom": {"secretKeyRef": entry}})
         })
+        .chain([json!({"name": env::BUCKET_KEYS_DIR, "value": DIRECTORY})])
         .collect()
 }
 
@@ -148,14 +151,16 @@ pub fn plan(
 
     let failed =
         |error| Reason::ApplyFailed.because(format!("cannot make the relay's keys: {error}"));
-    let token = old.writer.get(TOKEN).cloned().map_or_else(new_token, Ok).map_err(failed)?;
-    writer.insert(TOKEN.into(), token.clone());
+    for entry in [TOKEN, CONTROL_TOKEN] {
+        let token = old.writer.get(entry).cloned().map_or_else(new_token, Ok).map_err(failed)?;
+        writer.insert(entry.into(), token);
+    }
     // The token salts the digest, which anyone who can read pods can see.
     let digest = short_digest(&writer);
     let host = names::relay_host(names::namespace(dataset), dataset.name());
     writer.extend(certificate::renew(&old.writer, &host, now).map_err(failed)?);
 
-    reader.insert(TOKEN.into(), token);
+    reader.insert(TOKEN.into(), writer[TOKEN].clone());
     reader.insert(certificate::AUTHORITIES.into(), writer[certificate::AUTHORITIES].clone());
     reader.insert(DATASET.into(), ByteString(pod::reader_file(dataset).into()));
     Ok(Planned { secrets: Secrets { writer, reader }, digest, missing })

@@ -12,6 +12,7 @@ use tablecast_spec::{DatasetStatus, Laggard, PodsStatus, SnapshotStatus, SourceS
 use super::{
     diagnosis,
     job::{Run, State},
+    pin,
     reason::Reason,
 };
 
@@ -35,14 +36,27 @@ pub struct Observation {
     pub setup: Option<Problem>,
     pub relay: Result<Answer, Problem>,
     pub last_job: Option<Run>,
+    /// Why the pin is not what the resource says.
+    pub pin_refusal: Option<String>,
 }
 
-/// The answer that speaks for the dataset: the capturing relay's, or else one with a problem.
-pub fn best_answer(answers: impl IntoIterator<Item = Answer>) -> Option<Answer> {
-    answers.into_iter().max_by_key(|answer| {
-        let status = &answer.status;
-        (status.capturing, answer.current, status.problem.is_some())
-    })
+impl Observation {
+    /// Of a dataset that a problem keeps from being looked after at all.
+    pub fn of(problem: Problem) -> Self {
+        Self {
+            setup: Some(problem.clone()),
+            relay: Err(problem),
+            last_job: None,
+            pin_refusal: None,
+        }
+    }
+}
+
+impl Answer {
+    /// The highest speaks for the dataset: the capturing relay's, or else one with a problem.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.status.capturing, self.current, self.status.problem.is_some())
+    }
 }
 
 /// Why none of the relay's `pods` answered. `other_cause` is what the Deployment or a call said.
@@ -70,6 +84,7 @@ pub fn next(
     let mut status = DatasetStatus { observed_generation: generation, pods: None, ..old.clone() };
     if let Ok(Answer { status: relay, current, tables }) = &seen.relay {
         status.version = relay.version.clone().or(status.version);
+        status.held_version = relay.hold.as_ref().map(|hold| hold.version.to_string());
         status.pods = Some(pods(&relay.pods));
         status.drifts = status.drifts.max(Some(relay.drifts.into()));
         if let Some(snapshot) = &relay.last_snapshot {
@@ -109,7 +124,14 @@ pub fn next(
 
 /// What a new status has to tell in events, and whether each is part of ordinary life.
 pub fn news(old: &DatasetStatus, new: &DatasetStatus) -> Vec<(bool, Problem)> {
-    let ordinary = [Reason::RelayStarting, Reason::RelayUpdating, Reason::WaitingForSnapshot];
+    let ordinary = [
+        Reason::NotPinned,
+        Reason::RelayStarting,
+        Reason::RelayUpdating,
+        Reason::WaitingForSnapshot,
+    ];
+    let alarming = [Reason::HeldByGuard, Reason::PinUnavailable];
+    let was_pinned = old.conditions.iter().any(|old| old.type_ == "Pinned" && old.status == "True");
     let mut news: Vec<(bool, Problem)> = Vec::new();
     for Condition { type_, status, reason, message, .. } in &new.conditions {
         let told = old.conditions.iter().any(|old| old.type_ == *type_ && old.reason == *reason)
@@ -117,11 +139,13 @@ pub fn news(old: &DatasetStatus, new: &DatasetStatus) -> Vec<(bool, Problem)> {
         let notable = match &**type_ {
             "Ready" => true,
             "Rebuilding" => status == "True",
-            _ => status == "False" && *reason != format!("{:?}", Reason::NoSnapshot),
+            "Pinned" if Reason::NotPinned.is(reason) => was_pinned,
+            "Pinned" => status != "Unknown",
+            _ => status == "False" && !Reason::NoSnapshot.is(reason),
         };
         if notable && !told {
-            let routine = status == "True"
-                || ordinary.iter().any(|ordinary| format!("{ordinary:?}") == *reason);
+            let among = |reasons: &[Reason]| reasons.iter().any(|listed| listed.is(reason));
+            let routine = (status == "True" && !among(&alarming)) || among(&ordinary);
             news.push((routine, Problem { reason: reason.clone(), message: message.clone() }));
         }
     }
@@ -136,9 +160,9 @@ pub fn shortened(mut message: String) -> String {
 fn findings(
     seen: &Observation,
     snapshot: Option<&SnapshotStatus>,
-) -> [(&'static str, Option<bool>, Problem); 4] {
+) -> [(&'static str, Option<bool>, Problem); 5] {
     let capturing = seen.relay.as_ref().map_err(Clone::clone).and_then(|answer| {
-        let waiting = || Reason::RelayStarting.because("no relay has taken the slot yet");
+        let waiting = || Reason::RelayStarting.because("no relay captures yet");
         match answer.status.capturing {
             true => Ok(answer),
             false => Err(answer.status.problem.clone().unwrap_or_else(waiting)),
@@ -174,6 +198,13 @@ fn findings(
             Problem { reason: problem.reason.clone(), message: "no relay captures".into() },
         ),
     };
+    let pinned = match &seen.relay {
+        Ok(answer) => {
+            let (pinned, why) = pin::finding(&answer.status, seen.pin_refusal.as_deref());
+            ("Pinned", Some(pinned), why)
+        }
+        Err(problem) => ("Pinned", None, Problem::new(&problem.reason, "no relay answers")),
+    };
     let warnings = capturing.iter().flat_map(|answer| &answer.status.warnings);
     let advice: String = warnings
         .map(|warning| format!(". Warning: {}", warning.message.trim_end_matches('.')))
@@ -198,6 +229,7 @@ fn findings(
             Reason::SnapshotCurrent.because("snapshots are on schedule"),
         ),
         rebuilding,
+        pinned,
     ]
 }
 
@@ -268,9 +300,18 @@ mod tests {
         relay: Result<Answer, Problem>,
         job: Option<State>,
     ) -> DatasetStatus {
-        let last_job =
-            job.map(|state| Run { name: "job".into(), attempt: Attempt::default(), state });
-        next(old, Some(3), &Observation { setup: None, relay, last_job }, Timestamp::now())
+        let last_job = job.map(|state| Run {
+            name: "job".into(),
+            created: Timestamp::now(),
+            attempt: Attempt::default(),
+            state,
+        });
+        next(
+            old,
+            Some(3),
+            &Observation { setup: None, relay, last_job, pin_refusal: None },
+            Timestamp::now(),
+        )
     }
 
     fn summary(status: &DatasetStatus) -> String {
@@ -287,7 +328,7 @@ mod tests {
             typed(json!(after(&DatasetStatus::default(), Ok(healthy()), None)));
         assert_eq!(
             summary(&stored),
-            "True/Serving True/Capturing True/SnapshotCurrent False/NotRebuilding"
+            "True/Serving True/Capturing True/SnapshotCurrent False/NotRebuilding False/NotPinned"
         );
         stored.conditions[0].last_transition_time = Time(Timestamp::UNIX_EPOCH);
         let mut later = healthy();
@@ -300,7 +341,7 @@ mod tests {
         let old = after(&DatasetStatus::default(), Ok(healthy()), None);
         let status = after(&old, Err(silence([].iter(), Some("over quota".into()))), None);
         assert_eq!((status.local_copy_bytes, &status.pods), (Some(40), &None));
-        let expected = "False/RelayUnavailable False/RelayUnavailable True/SnapshotCurrent Unknown/RelayUnavailable";
+        let expected = "False/RelayUnavailable False/RelayUnavailable True/SnapshotCurrent Unknown/RelayUnavailable Unknown/RelayUnavailable";
         assert_eq!(summary(&status), expected);
         assert_eq!(news(&old, &status), [(false, Reason::RelayUnavailable.because("over quota"))]);
         assert_eq!(news(&status, &status), []);
@@ -312,7 +353,7 @@ mod tests {
         let status = after(&DatasetStatus::default(), Ok(healthy()), failed());
         assert_eq!(
             summary(&status),
-            "True/Serving True/Capturing False/SnapshotFailed False/NotRebuilding"
+            "True/Serving True/Capturing False/SnapshotFailed False/NotRebuilding False/NotPinned"
         );
 
         let mut rebuilding = healthy();
@@ -321,7 +362,7 @@ mod tests {
         let status = after(&status, Ok(rebuilding), failed());
         assert_eq!(
             summary(&status),
-            "False/SnapshotFailed True/Capturing False/SnapshotFailed True/SlotLost"
+            "False/SnapshotFailed True/Capturing False/SnapshotFailed True/SlotLost False/NotPinned"
         );
     }
 
@@ -344,7 +385,8 @@ mod tests {
     #[test]
     fn an_edit_is_not_ready_until_a_relay_with_the_new_spec_captures() {
         let standby = Answer { status: RelayStatus::default(), ..healthy() };
-        let best = best_answer([Answer { current: false, ..healthy() }, standby]).unwrap();
+        let answers = [Answer { current: false, ..healthy() }, standby];
+        let best = answers.into_iter().max_by_key(Answer::rank).unwrap();
         assert!(
             summary(&after(&DatasetStatus::default(), Ok(best), None))
                 .starts_with("False/RelayUpdating True")

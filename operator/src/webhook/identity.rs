@@ -1,12 +1,15 @@
 //! The webhook's certificate. The replicas share it through a Secret, and each of them tells the
-//! API server to trust it before serving it.
+//! API server to trust it before serving it. Or else cert-manager does both.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, fs, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
 use jiff::Timestamp;
-use k8s_openapi::api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret};
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret},
+};
 use kube::{Api, Client, Resource, api::PostParams};
 use tracing::warn;
 
@@ -22,9 +25,14 @@ const CHECK_PERIOD: Duration = Duration::from_secs(5);
 const ATTEMPTS: u32 = 5;
 
 pub struct Identity {
-    store: Store,
+    source: Source,
     data: SecretData,
     tls: RustlsConfig,
+}
+
+enum Source {
+    Own(Box<Store>),
+    Directory(PathBuf),
 }
 
 struct Store {
@@ -37,24 +45,24 @@ struct Store {
 
 impl Identity {
     pub async fn establish(client: Client, args: &Args) -> Result<Self> {
-        let store = Store {
-            host: format!("{}.{}.svc", args.name, client.default_namespace()),
-            secrets: Api::default_namespaced(client.clone()),
-            secret: format!("{}-webhook", args.name),
-            configurations: Api::all(client),
-            configuration: args.webhook_configuration.clone(),
+        let source = match &args.certificate_dir {
+            Some(directory) => Source::Directory(directory.clone()),
+            None => {
+                let store = Store::new(client, args);
+                store.await_restoration().await?;
+                Source::Own(store.into())
+            }
         };
-        store.await_restoration().await?;
-        let mut outcome = store.synchronize(&SecretData::new()).await;
+        let mut outcome = source.read(&SecretData::new()).await;
         for _ in 1..ATTEMPTS {
             if outcome.is_err() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                outcome = store.synchronize(&SecretData::new()).await;
+                outcome = source.read(&SecretData::new()).await;
             }
         }
         let data = outcome?;
         let tls = RustlsConfig::from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone()).await?;
-        Ok(Self { store, data, tls })
+        Ok(Self { source, data, tls })
     }
 
     pub fn tls(&self) -> RustlsConfig {
@@ -71,7 +79,7 @@ impl Identity {
     }
 
     async fn refresh(&mut self) -> Result<()> {
-        let data = self.store.synchronize(&self.data).await?;
+        let data = self.source.read(&self.data).await?;
         if data != self.data {
             self.tls.reload_from_pem(data[CERTIFICATE].0.clone(), data[KEY].0.clone()).await?;
             self.data = data;
@@ -80,7 +88,32 @@ impl Identity {
     }
 }
 
+impl Source {
+    async fn read(&self, in_use: &SecretData) -> Result<SecretData> {
+        let directory = match self {
+            Self::Own(store) => return store.synchronize(in_use).await,
+            Self::Directory(directory) => directory,
+        };
+        let read = |name: &str| {
+            let path = directory.join(name);
+            let pem = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            Ok((name.into(), ByteString(pem)))
+        };
+        [CERTIFICATE, KEY].into_iter().map(read).collect()
+    }
+}
+
 impl Store {
+    fn new(client: Client, args: &Args) -> Self {
+        Self {
+            host: format!("{}.{}.svc", args.name, client.default_namespace()),
+            secrets: Api::default_namespaced(client.clone()),
+            secret: format!("{}-webhook", args.name),
+            configurations: Api::all(client),
+            configuration: args.webhook_configuration.clone(),
+        }
+    }
+
     /// If the Secret is gone though a certificate is trusted, another replica may be serving that
     /// one. A new certificate would cut it off, so it gets time to put the old one back.
     async fn await_restoration(&self) -> Result<()> {

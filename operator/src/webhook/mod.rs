@@ -1,11 +1,17 @@
 //! The admission webhook. It asks the API server for each dataset rather than a cache, so a pod
 //! that is made after an edit is bound to the edited dataset.
+//!
+//! An API server proves nothing to a webhook, so the caller may be anyone who reaches the port.
 
 mod identity;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
@@ -14,7 +20,7 @@ use axum::{
 };
 use axum_server::{Handle, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
 use kube::{
-    Client,
+    ResourceExt,
     api::DynamicObject,
     core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
 };
@@ -22,8 +28,11 @@ use serde_json::json;
 use tablecast_spec::ReplicatedDataset;
 
 use crate::{
-    Args, controller,
-    plan::{Image, injection},
+    Setting, WEBHOOK_PORT, controller,
+    plan::{
+        injection::{self, Revision, Sidecars},
+        names, revision,
+    },
 };
 use identity::Identity;
 
@@ -39,18 +48,22 @@ pub struct Webhook {
 }
 
 struct Injector {
-    client: Client,
-    image: Image,
+    setting: Setting,
+    sidecars: Sidecars,
 }
 
 impl Webhook {
     /// Gets a certificate that the API server trusts.
-    pub async fn start(client: Client, args: &Args) -> Result<Self> {
+    pub async fn start(setting: &Setting) -> Result<Self> {
+        let Setting { client, args, .. } = setting;
         let identity = Identity::establish(client.clone(), args).await;
+        let address = |port| SocketAddr::new(setting.listen_ip(), port);
+        let sidecars =
+            Sidecars { image: args.image.clone(), metrics: args.sidecar_metrics_port.map(address) };
         Ok(Self {
-            address: args.listen,
+            address: address(WEBHOOK_PORT),
             identity: identity.context("cannot set up the webhook's certificate")?,
-            injector: Injector { client, image: args.image.clone() },
+            injector: Injector { setting: setting.clone(), sidecars },
         })
     }
 
@@ -86,40 +99,51 @@ async fn review(
     State(injector): State<Arc<Injector>>,
     Json(review): Json<AdmissionReview<DynamicObject>>,
 ) -> Json<AdmissionReview<DynamicObject>> {
+    let began = Instant::now();
     let response = match review.try_into() {
         Ok(request) => (injector.admit(&request).await)
-            .unwrap_or_else(|why| AdmissionResponse::from(&request).deny(why)),
+            .unwrap_or_else(|why| AdmissionResponse::from(&request).deny(format!("{why:#}"))),
         Err(error) => AdmissionResponse::invalid(error),
     };
+    injector.setting.metrics.admissions.record(response.allowed, began.elapsed());
     Json(response.into_review())
 }
 
 impl Injector {
-    async fn admit(
-        &self,
-        request: &AdmissionRequest<DynamicObject>,
-    ) -> Result<AdmissionResponse, String> {
+    async fn admit(&self, request: &AdmissionRequest<DynamicObject>) -> Result<AdmissionResponse> {
         let namespace = request.namespace.as_deref().unwrap_or_default();
-        let datasets = controller::datasets(self.client.clone(), Some(namespace));
+        // It becomes part of a path that we ask for with our own rights.
+        ensure!(names::is_namespace(namespace), "the review names no namespace");
         let original = json!(request.object);
         let mut pod = original.clone();
         let mut warnings = Vec::new();
-        for name in injection::requested(&original)? {
-            let stored = datasets.get_opt(&name).await;
-            let stored =
-                stored.map_err(|error| format!("cannot read the dataset {name}: {error}"))?;
-            let dataset =
-                stored.map(|stored| ReplicatedDataset::from_value(&json!(stored))).transpose();
-            let dataset =
-                dataset.map_err(|error| format!("the dataset {name} is not valid: {error:#}"))?;
-            if dataset.is_none() {
+        for name in injection::requested(&original).map_err(anyhow::Error::msg)? {
+            let found = self.find(namespace, &name, request.dry_run).await?;
+            if found.is_none() {
                 warnings
                     .push(format!("the pod will wait until the ReplicatedDataset {name} exists"));
             }
-            injection::inject(&mut pod, namespace, &name, dataset.as_ref(), &self.image)?;
+            injection::inject(&mut pod, namespace, &name, found.as_ref(), &self.sidecars)
+                .map_err(anyhow::Error::msg)?;
         }
         let mut response = AdmissionResponse::from(request);
         response.warnings = Some(warnings);
-        response.with_patch(json_patch::diff(&original, &pod)).map_err(|error| error.to_string())
+        Ok(response.with_patch(json_patch::diff(&original, &pod))?)
+    }
+
+    async fn find(&self, namespace: &str, name: &str, dry_run: bool) -> Result<Option<Revision>> {
+        let Setting { client, cluster_id, .. } = &self.setting;
+        let stored = controller::datasets(client.clone(), Some(namespace)).get_opt(name).await;
+        let stored = stored.map_err(|error| anyhow!("cannot read the dataset {name}: {error}"))?;
+        let Some(stored) = stored else { return Ok(None) };
+        let dataset = ReplicatedDataset::from_value(&json!(stored))
+            .map_err(|_| anyhow!("the dataset {name} is not valid, and its status says why"))?;
+        let file = revision::config_map(&dataset, cluster_id);
+        // The controller may never see an edit that another follows at once.
+        let observed = dataset.status.as_ref().and_then(|status| status.observed_generation);
+        if observed != dataset.metadata.generation && !dry_run {
+            controller::apply(client, &file).await.map_err(|problem| anyhow!(problem.message))?;
+        }
+        Ok(Some(Revision { dataset, config_map: file.name_any() }))
     }
 }

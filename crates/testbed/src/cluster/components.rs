@@ -1,23 +1,19 @@
 //! Configures and starts Kubernetes on a node.
 
-use std::{fs, net::Ipv4Addr};
+use std::{fs, net::SocketAddr};
 
 use anyhow::Result;
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::{
-    Cluster, image,
+    Cluster, Network, image,
     node::{BRIDGE, Node},
 };
 use crate::Process;
 
-const IP: Ipv4Addr = Cluster::NODE_IP;
-const POD_NETWORK: &str = Cluster::POD_NETWORK;
-const SERVICE_NETWORK: &str = "10.43.0.0/24";
-const API_SERVICE_IP: &str = "10.43.0.1";
-
 pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
+    let Network { node: ip, pods, services, .. } = node.network;
     write_credentials(node)?;
     write_runtime_settings(node)?;
     let state = node.state().display();
@@ -32,8 +28,8 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
     let mut containerd = spawn("containerd --config=containerd.toml")?;
     // The admission plugin is optional, but some distributions have it, and it asks for more rights.
     let mut api_server = spawn(&format!(
-        "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address={IP}
-         --service-cluster-ip-range={SERVICE_NETWORK} --kubelet-preferred-address-types=InternalIP
+        "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address={ip}
+         --service-cluster-ip-range={services} --kubelet-preferred-address-types=InternalIP
          --authorization-mode=RBAC --client-ca-file=ca.crt
          --enable-admission-plugins=OwnerReferencesPermissionEnforcement
          --tls-cert-file=server.crt --tls-private-key-file=server.key
@@ -52,11 +48,11 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
          --service-account-private-key-file=server.key --flex-volume-plugin-dir={state}/plugins"
     ))?;
     let mut kubelet =
-        spawn(&format!("kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --node-ip={IP}"))?;
+        spawn(&format!("kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --node-ip={ip}"))?;
     kubelet.await_ready(|| kubectl(&["wait", "--for=condition=Ready", "node/node"]))?;
     // A limit of 0 leaves the machine's connection tracking as it is.
     let proxy = spawn(&format!(
-        "kube-proxy --kubeconfig=kubeconfig --cluster-cidr={POD_NETWORK}
+        "kube-proxy --kubeconfig=kubeconfig --cluster-cidr={pods}
          --conntrack-max-per-core=0 --oom-score-adj=0"
     ))?;
     let dns = spawn("coredns -conf Corefile")?;
@@ -66,9 +62,10 @@ pub(super) fn start(node: &Node) -> Result<Vec<Process>> {
 
 /// Every component acts as the administrator.
 fn write_credentials(node: &Node) -> Result<()> {
+    let Network { node: ip, api_service, .. } = node.network;
     let signed = format!(
         "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE
-         -addext subjectAltName=IP:{IP},IP:{API_SERVICE_IP},DNS:kubernetes.default.svc"
+         -addext subjectAltName=IP:{ip},IP:{api_service},DNS:kubernetes.default.svc"
     );
     for (name, subject, options) in [
         ("ca", "/CN=testbed", ""),
@@ -81,7 +78,8 @@ fn write_credentials(node: &Node) -> Result<()> {
         );
         node.run("openssl", &request.split_whitespace().collect::<Vec<_>>())?;
     }
-    let server = json!({"server": format!("https://{IP}:6443"), "certificate-authority": "ca.crt"});
+    let url = format!("https://{}", SocketAddr::new(ip, 6443));
+    let server = json!({"server": url, "certificate-authority": "ca.crt"});
     let user = json!({"client-certificate": "admin.crt", "client-key": "admin.key"});
     let kubeconfig = json!({
         "apiVersion": "v1",
@@ -95,6 +93,7 @@ fn write_credentials(node: &Node) -> Result<()> {
 }
 
 fn write_runtime_settings(node: &Node) -> Result<()> {
+    let Network { node: ip, pods, .. } = node.network;
     let state = node.state();
     // Lowering an OOM score takes a capability that root lacks inside many containers.
     let containerd = format!(
@@ -109,7 +108,7 @@ fn write_runtime_settings(node: &Node) -> Result<()> {
         Cluster::BUSYBOX,
         node.programs.cni_plugins,
     );
-    let addresses = json!({"type": "host-local", "subnet": POD_NETWORK});
+    let addresses = json!({"type": "host-local", "subnet": pods});
     let network = json!({
         "cniVersion": "1.0.0",
         "name": "testbed",
@@ -119,9 +118,10 @@ fn write_runtime_settings(node: &Node) -> Result<()> {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": "ca.crt"}},
-        "clusterDNS": [IP],
+        "clusterDNS": [ip],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
+        "maxPods": 240,
         "failSwapOn": false,
         "oomScoreAdj": 0,
         "volumePluginDir": state.join("plugins"),
@@ -132,7 +132,7 @@ fn write_runtime_settings(node: &Node) -> Result<()> {
         "syncFrequency": "5s",
     });
     let dns =
-        format!(". {{\nbind {IP}\nkubernetes cluster.local {{\nkubeconfig kubeconfig\n}}\n}}\n");
+        format!(". {{\nbind {ip}\nkubernetes cluster.local {{\nkubeconfig kubeconfig\n}}\n}}\n");
     for (file, contents) in [
         ("containerd.toml", containerd),
         ("00-network.conflist", network.to_string()),

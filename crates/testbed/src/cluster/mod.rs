@@ -4,13 +4,19 @@ mod cgroups;
 mod components;
 mod image;
 mod leftovers;
+mod network;
 mod node;
+pub mod stage;
 
-use std::{net::Ipv4Addr, path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::{Process, output_of, process::output_with_input, tools};
+pub use network::Network;
 use node::Node;
 
 /// An API server, controllers, a kubelet on containerd, Services and DNS.
@@ -25,10 +31,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The address at which pods reach servers on the node.
-    pub const NODE_IP: Ipv4Addr = Ipv4Addr::new(10, 42, 0, 1);
-    /// The addresses of the node and its pods.
-    pub const POD_NETWORK: &str = "10.42.0.0/24";
     /// An image with a shell, which every cluster has.
     pub const BUSYBOX: &str = "testbed.invalid/busybox:1";
 
@@ -49,15 +51,25 @@ impl Cluster {
 
     /// Starts a cluster, waits until it can run pods, and moves this thread into its network.
     #[track_caller]
-    pub fn start() -> Self {
-        Self::try_start().unwrap()
+    pub fn start(network: Network) -> Self {
+        Self::try_start(network).unwrap()
     }
 
-    fn try_start() -> Result<Self> {
+    fn try_start(network: Network) -> Result<Self> {
         Self::check_machine().context("`cargo xtask test` leaves out tests that need a cluster")?;
-        let node = Node::start()?;
+        let node = Node::start(network)?;
         node.join_network()?;
         Ok(Self { _components: components::start(&node)?, node })
+    }
+
+    /// The cluster's addresses.
+    pub fn network(&self) -> Network {
+        self.node.network
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.node.state().join("kubeconfig")
     }
 
     /// A command that runs on the node, with `kubectl` and `helm` set up for the administrator.

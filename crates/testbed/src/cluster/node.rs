@@ -16,12 +16,14 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Cluster, cgroups::Cgroups, leftovers};
+use super::{Network, cgroups::Cgroups, leftovers};
 use crate::{Process, output_of, tools};
 
 pub(super) const NAMESPACES: [&str; 6] =
     ["--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup"];
 pub(super) const BRIDGE: &str = "pods";
+/// Otherwise the bridge takes one of its pods', and cuts the others off for a while when that goes.
+const BRIDGE_MAC: &str = "02:00:00:00:00:01";
 
 /// The kubelet would write these to the whole machine, so it is shown files that already hold them.
 const KERNEL_SETTINGS: [(&str, &str); 6] = [
@@ -68,10 +70,11 @@ pub(super) struct Node {
     first_process: String,
     cgroup_entrances: Arc<[File]>,
     pub(super) programs: Programs,
+    pub(super) network: Network,
 }
 
 impl Node {
-    pub(super) fn start() -> Result<Self> {
+    pub(super) fn start(network: Network) -> Result<Self> {
         let programs = Programs::install()?;
         // Container layers are too large for a /tmp that is in memory.
         let states = tools::directory()?.join("nodes");
@@ -98,8 +101,15 @@ impl Node {
         })?;
 
         let cgroup_entrances = open_all(cgroups.vacate_root()?)?;
-        let node =
-            Self { _unshare: unshare, cgroups, state, first_process, cgroup_entrances, programs };
+        let node = Self {
+            _unshare: unshare,
+            cgroups,
+            state,
+            first_process,
+            cgroup_entrances,
+            programs,
+            network,
+        };
         node.run("hostname", &["node"])?;
         node.mount_own_files()?;
         node.build_network()?;
@@ -161,13 +171,16 @@ impl Node {
     }
 
     fn build_network(&self) -> Result<()> {
+        let Network { node, pods, everywhere, .. } = self.network;
+        let (_, prefix) = pods.split_once('/').context("a network")?;
+        // Otherwise an IPv6 address cannot be used in its first seconds.
+        let at_once = if node.is_ipv6() { "nodad" } else { "" };
         let script = format!(
             "link set lo up
-             link add {BRIDGE} type bridge
-             address add {}/24 dev {BRIDGE}
+             link add {BRIDGE} address {BRIDGE_MAC} type bridge
+             address add {node}/{prefix} dev {BRIDGE} {at_once}
              link set {BRIDGE} up
-             route add default dev {BRIDGE}\n",
-            Cluster::NODE_IP
+             route add {everywhere} dev {BRIDGE}\n"
         );
         fs::write(self.state().join("network"), script)?;
         self.run("ip", &["-batch", "network"]).map(drop)

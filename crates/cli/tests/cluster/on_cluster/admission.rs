@@ -1,17 +1,18 @@
 //! Pods of every kind, under an operator that is limited to one namespace and comes and goes.
+//! The cluster has IPv6 alone.
 
 use serde_json::{Value, json};
 use tablecast_protocol::RelayClient;
-use tablecast_testbed::{output_of, wait_for, wait_until};
+use tablecast_testbed::{Network, output_of, wait_for, wait_until};
 
-use crate::stage::{
+use tablecast_testbed::stage::{
     DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, Stage, container, get_product, pod, row,
 };
 
 #[test]
 fn no_labelled_pod_starts_without_its_copy() {
-    let limited = format!("namespaces={{{NAMESPACE}}}");
-    let stage = Stage::start(&[&limited]);
+    let stage = Stage::start(crate::PROGRAM, Network::V6);
+    stage.helm(json!({"namespaces": [NAMESPACE]}));
     let account = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:tablecast");
     assert!(stage.cluster.try_kubectl(&["auth", "can-i", "get", "secrets", &account]).is_ok());
     assert!(
@@ -27,21 +28,31 @@ fn no_labelled_pod_starts_without_its_copy() {
     the_relay_takes_only_its_own_token(&stage);
     a_pod_starts_from_the_bucket_while_the_operator_and_the_relay_are_away(&stage);
 
-    output_of(stage.cluster.command("helm").args([
-        "uninstall",
-        "tablecast",
-        "-n",
-        OPERATOR_NAMESPACE,
-    ]))
-    .unwrap();
-    assert_eq!(stage.list("datasets").len(), 2);
-
-    stage.helm("install", &[&limited, "replicas=1"]);
+    an_uninstall_drops_the_slots_and_the_next_install_resumes(&stage);
     the_namespace_goes_with_its_slots_though_it_takes_the_charts_binding(&stage);
 }
 
-fn the_namespace_goes_with_its_slots_though_it_takes_the_charts_binding(stage: &Stage) {
+fn an_uninstall_drops_the_slots_and_the_next_install_resumes(stage: &Stage) {
+    stage.helm(json!({"namespaces": [NAMESPACE, "default"], "replicas": 1}));
+    stage.kubectl("delete rolebindings --all --namespace=default");
+    stage.await_reason("catalog", "Serving");
     assert_eq!(stage.leftovers().lines().count(), 4);
+    let uninstall = ["uninstall", "tablecast", "--namespace", OPERATOR_NAMESPACE];
+    output_of(stage.cluster.command("helm").args(uninstall)).unwrap();
+    assert_eq!(stage.leftovers(), "");
+    assert_eq!(stage.list("deployments").len(), 0);
+    stage.await_reason("catalog", "Uninstalled");
+    stage.kubectl("delete dataset/memory --timeout=4m");
+
+    stage.postgres.psql("UPDATE products SET price = 31 WHERE id = 3");
+    stage.helm(json!({"namespaces": [NAMESPACE], "replicas": 1}));
+    stage.await_reason("catalog", "Serving");
+    stage.apply(pod("resumed", "catalog", &get_product("catalog", 3)));
+    assert_eq!(row(&stage.output_of_pod("resumed"))["price"], 31);
+}
+
+fn the_namespace_goes_with_its_slots_though_it_takes_the_charts_binding(stage: &Stage) {
+    assert_eq!(stage.leftovers().lines().count(), 2);
     stage.kubectl(&format!("delete namespace/{NAMESPACE} --timeout=4m"));
     assert_eq!(stage.leftovers(), "");
 }
@@ -89,6 +100,8 @@ fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage)
     stage.await_reason("catalog", "Serving");
     let hard = json!({"limits.cpu": "4", "limits.memory": "16Gi", "requests.memory": "8Gi"});
     stage.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}));
+    let range = json!({"type": "Container", "default": {"cpu": "1", "memory": "1Gi"}, "max": {"memory": "4Gi"}});
+    stage.apply(json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "all"}, "spec": {"limits": [range]}}));
     wait_until("the quota", DEADLINE, || stage.get("quota/all")["status"]["used"].is_object());
 
     let script =
@@ -112,12 +125,12 @@ fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage)
     assert_eq!(row(&stage.output_of_pod(&name)), product());
     assert_eq!(row(&stage.kubectl(&format!("logs {name} --container=migrate"))), product());
     stage.kubectl("wait job/report --for=condition=Complete --timeout=4m");
-    stage.kubectl("delete quota/all");
+    stage.kubectl("delete quota/all limitrange/all");
 }
 
 fn the_relay_takes_only_its_own_token(stage: &Stage) {
     let service = stage.get("service/tablecast-relay-catalog");
-    let address = format!("{}:7420", service["spec"]["clusterIP"].as_str().unwrap()).parse().ok();
+    let address = format!("[{}]:7420", service["spec"]["clusterIP"].as_str().unwrap()).parse().ok();
     let authority = stage.reader_secret("catalog", "ca.crt");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let ask = |scheme: &str, dataset: Option<&str>| {

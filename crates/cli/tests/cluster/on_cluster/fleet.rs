@@ -1,17 +1,23 @@
 //! The life of a dataset and of ten pods that read it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, thread};
 
 use serde_json::{Value, json};
-use tablecast_testbed::{Minio, Process, wait_until};
+use tablecast_testbed::{Minio, Process, wait_for, wait_until};
 
-use crate::stage::{DEADLINE, OPERATOR_NAMESPACE, PASSWORD, Stage, get_product, pod, row};
+use tablecast_testbed::stage::{
+    DEADLINE, OPERATOR_NAMESPACE, PASSWORD, Stage, get_product, pod, row,
+};
+
+use crate::app::{self, price};
 
 const PODS: usize = 10;
+const NEW_PASSWORD: &str = "next-word-for-the-database";
+const NEW_READER_KEY: &str = "next-key-of-the-reader";
 
 #[test]
 fn ten_pods_follow_the_database_from_install_to_deletion() {
-    let stage = Stage::start(&[]);
+    let stage = crate::installed(json!({}));
     let jobs = watch_jobs(&stage);
     let catalog = |columns: &[&str]| {
         let tables = json!([{"name": "products", "columns": columns}]);
@@ -23,16 +29,18 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     stage.apply(catalog(&["id", "price"]));
     stage.await_reason("catalog", "Serving");
 
-    let pods = deploy(&stage);
+    let load = app::write_load(&stage);
+    let pods = app::deploy(&stage, PODS);
     for pod in &pods {
-        let first_read = stage.kubectl(&format!("logs {pod} --container=app"));
+        let log = || stage.kubectl(&format!("logs {pod} --container=app"));
+        let first_read = wait_for("a read", DEADLINE, || Some(log()).filter(|log| !log.is_empty()));
         assert_eq!(row(&first_read), json!({"id": 7, "price": 70}));
     }
-    the_application_holds_no_secret_and_cannot_write(&stage, &pods[0]);
+    the_application_cannot_write(&stage, &pods[0]);
 
     let first = stage.get("dataset/catalog")["status"]["lastSnapshot"]["version"].clone();
     change_price(&stage, &pods, 71);
-    await_current_pods(&stage, PODS);
+    stage.await_current_pods("catalog", PODS);
     let table = stage.kubectl("get replicateddataset catalog");
     let columns: Vec<Vec<&str>> =
         table.lines().map(|line| line.split_whitespace().take(5).collect()).collect();
@@ -52,12 +60,11 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     };
     assert!(stage.list("jobs").iter().any(folds_changes_in));
 
-    // A new operator, token, certificate and schema, under pods that keep running.
+    // A new operator, credentials, certificate and schema, under pods that keep running.
+    no_secret_is_in_sight(&stage, &pods[0]);
     let token = stage.reader_secret("catalog", "token");
-    stage.kubectl(
-        r#"patch secret/tablecast-writer-catalog --patch={"data":{"token":null,"tls.crt":null}}"#,
-    );
-    stage.helm("upgrade", &["podLabels.revision=second"]);
+    upgrade_while_admitting_pods(&stage);
+    rotate_credentials(&stage);
     stage.apply(catalog(&["id", "price", "title"]));
     stage.apply(pod("after-the-edit", "catalog", &get_product("catalog", 7)));
     assert_eq!(
@@ -69,20 +76,19 @@ fn ten_pods_follow_the_database_from_install_to_deletion() {
     for pod in stage.list("pods --selector=app=web") {
         let volumes = pod["spec"]["volumes"].as_array().unwrap();
         assert!(volumes.iter().any(|volume| volume["emptyDir"]["sizeLimit"].is_string()));
-        let restarts = |list: &str| pod["status"][list][0]["restartCount"].as_u64();
-        assert_eq!(
-            (restarts("initContainerStatuses"), restarts("containerStatuses")),
-            (Some(0), Some(0))
-        );
     }
-    no_secret_is_in_sight(&stage);
+    drop(load);
+    app::await_equal(&stage, &pods);
+    app::assert_no_reader_failed(&stage);
+    no_secret_is_in_sight(&stage, &pods[0]);
+    every_log_line_is_json(&stage, &pods[0]);
     no_two_jobs_were_unfinished_at_once(&jobs.log());
 
     assert_eq!(stage.leftovers().lines().count(), 2);
     stage.kubectl("delete secret/db dataset/catalog --timeout=4m");
     assert_eq!(stage.leftovers(), "");
     wait_until("the dataset's objects to go", DEADLINE, || {
-        stage.list("all,secrets,poddisruptionbudgets --selector=app.kubernetes.io/managed-by=tablecast").is_empty()
+        stage.list("all,configmaps,secrets,poddisruptionbudgets --selector=app.kubernetes.io/managed-by=tablecast").is_empty()
     });
     assert_eq!(price(&stage, &pods[0]), 72);
 }
@@ -110,41 +116,6 @@ fn no_two_jobs_were_unfinished_at_once(log: &str) {
     assert!(all.len() >= 3, "{log}");
 }
 
-/// An application that reads a row the moment it starts, and fails if it cannot.
-fn deploy(stage: &Stage) -> Vec<String> {
-    let mut spec =
-        pod("", "", &format!("{}; exec sleep inf", get_product("catalog", 7)))["spec"].clone();
-    spec["restartPolicy"] = "Always".into();
-    let labels = json!({"app": "web", "tablecast.dev/dataset": "catalog"});
-    stage.apply(json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": "web"},
-        "spec": {"replicas": PODS, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
-    }));
-    stage.kubectl("rollout status deployment/web --timeout=4m");
-    let pods: Vec<String> = stage
-        .kubectl("get pods --selector=app=web --output=name")
-        .lines()
-        .map(Into::into)
-        .collect();
-    assert_eq!(pods.len(), PODS);
-    for pod in &pods {
-        wait_until("the first read", DEADLINE, || {
-            !stage.kubectl(&format!("logs {pod} --container=app")).is_empty()
-        });
-    }
-    pods
-}
-
-fn price(stage: &Stage, pod: &str) -> Value {
-    row(&stage.kubectl(&format!(
-        "exec {pod} --container=app -- {}",
-        get_product("catalog", 7)
-    )))["price"]
-        .clone()
-}
-
 fn change_price(stage: &Stage, pods: &[String], new: i32) {
     stage.postgres.psql(&format!("UPDATE products SET price = {new} WHERE id = 7"));
     for pod in pods {
@@ -152,35 +123,77 @@ fn change_price(stage: &Stage, pods: &[String], new: i32) {
     }
 }
 
-fn await_current_pods(stage: &Stage, count: usize) {
-    stage.await_status("catalog", "current pods", |status| {
-        status["pods"]["current"] == count && status["pods"]["total"] == count
-    });
-}
-
-fn the_application_holds_no_secret_and_cannot_write(stage: &Stage, pod: &str) {
-    let script = "id -u; ls /var/run/secrets; env | grep -c -e AWS_SECRET -e TABLECAST_DATABASE; touch /var/run/tablecast/catalog/x 2>&1; true";
-    let seen = stage.cluster.kubectl(&["exec", pod, "--container=app", "--", "sh", "-c", script]);
-    assert_eq!(
-        seen,
-        "4321\nkubernetes.io\n0\ntouch: /var/run/tablecast/catalog/x: Read-only file system\n"
-    );
+fn the_application_cannot_write(stage: &Stage, pod: &str) {
+    let seen = app::run(stage, pod, "id -u; touch /var/run/tablecast/catalog/x 2>&1; true");
+    assert_eq!(seen, "4321\ntouch: /var/run/tablecast/catalog/x: Read-only file system\n");
     let sidecar_user = stage.kubectl(&format!("exec {pod} --container=tablecast-catalog -- id -u"));
     assert_eq!(sidecar_user, "65532\n");
 }
 
-fn no_secret_is_in_sight(stage: &Stage) {
-    let token = stage.reader_secret("catalog", "token");
+/// The old password and keys stop working, and a rebuild then needs the new ones in every role.
+fn rotate_credentials(stage: &Stage) {
+    stage.postgres.psql(&format!("ALTER ROLE shop PASSWORD '{NEW_PASSWORD}'"));
+    stage.secret("db", json!({"uri": stage.database_url().replace(PASSWORD, NEW_PASSWORD)}));
+    stage.minio.set_reader_key(NEW_READER_KEY);
+    stage.secret("s3-ro", json!({"AWS_ACCESS_KEY_ID": Minio::READER_ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": NEW_READER_KEY}));
+    stage.kubectl(
+        r#"patch secret/tablecast-writer-catalog --patch={"data":{"token":null,"tls.crt":null}}"#,
+    );
+}
+
+/// A new pull policy rolls the operator and the relays, as a new image would.
+fn upgrade_while_admitting_pods(stage: &Stage) {
+    thread::scope(|scope| {
+        let helm = scope.spawn(|| stage.helm(json!({"image": {"pullPolicy": "Never"}})));
+        let operators = format!("pods --namespace={OPERATOR_NAMESPACE}");
+        wait_until("the old replicas to go", DEADLINE, || {
+            stage.try_admission().unwrap();
+            helm.is_finished() && stage.list(&operators).len() == 2
+        });
+    });
+}
+
+/// All that the dataset's pods hold in confidence now: those of the readers, and then the others.
+fn secrets(stage: &Stage) -> (Vec<String>, Vec<String>) {
+    let entry = |role, name| stage.secret_entry(&format!("tablecast-{role}-catalog"), name);
+    let key = entry("writer", "tls.key").lines().nth(1).unwrap().to_owned();
+    let readers = vec![entry("reader", "token"), entry("reader", "AWS_SECRET_ACCESS_KEY")];
+    let passwords = [PASSWORD, NEW_PASSWORD, Minio::SECRET_KEY].map(String::from);
+    (readers, [key, entry("writer", "control-token")].into_iter().chain(passwords).collect())
+}
+
+fn no_secret_is_in_sight(stage: &Stage, pod: &str) {
+    let (readers, writers) = secrets(stage);
+    let all = [&readers[..], &writers].concat();
+    let check = |place: &str, text: String, secrets: &[String]| {
+        assert!(text.contains("catalog"), "{place}");
+        let shown = secrets.iter().position(|secret| text.contains(secret));
+        assert_eq!(shown, None, "{place} shows a secret");
+    };
     let logs = "logs --all-containers --tail=-1 --ignore-errors --selector=!none";
     for line in [
         logs,
         &format!("{logs} --namespace={OPERATOR_NAMESPACE}"),
-        "get all,datasets,events --output=yaml",
+        "get all,configmaps,datasets,events --all-namespaces --output=yaml",
     ] {
-        let text = stage.kubectl(line);
-        assert!(text.contains("catalog"), "{line}");
-        for secret in [PASSWORD, Minio::SECRET_KEY, Minio::READER_SECRET_KEY, &token] {
-            assert!(!text.contains(secret), "`kubectl {line}` shows a secret");
-        }
+        check(line, stage.kubectl(line), &all);
+    }
+    let everything = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/mounts;
+                      find /etc /tmp /var /run /dev/shm -type f -exec strings {} +; true";
+    check("the application's container", app::run(stage, pod, everything), &all);
+    let sidecar = ["exec", pod, "--container=tablecast-catalog", "--", "sh", "-c", everything];
+    let held = stage.cluster.kubectl(&sidecar);
+    assert!(readers.iter().all(|secret| held.contains(secret)), "the search finds nothing");
+    check("the sidecar's container", held, &writers);
+}
+
+fn every_log_line_is_json(stage: &Stage, pod: &str) {
+    for source in [
+        &format!("{pod} --container=tablecast-catalog"),
+        "--selector=app.kubernetes.io/component=relay",
+        &format!("--selector=!none --namespace={OPERATOR_NAMESPACE}"),
+    ] {
+        let log = stage.kubectl(&format!("logs {source}"));
+        assert!(!log.is_empty() && log.lines().all(|line| row(line)["level"].is_string()), "{log}");
     }
 }

@@ -1,13 +1,13 @@
 //! What a person sees after getting something wrong.
 
 use serde_json::{Value, json};
-use tablecast_testbed::{Cluster, wait_for, wait_until};
+use tablecast_testbed::{Minio, Network, wait_for, wait_until};
 
-use crate::stage::{DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage};
+use tablecast_testbed::stage::{DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage, pod};
 
 #[test]
 fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
-    let stage = Stage::start(&["replicas=1"]);
+    let stage = crate::installed(json!({"replicas": 1}));
     the_api_server_refuses_what_can_never_work(&stage);
 
     let url = stage.database_url();
@@ -15,8 +15,11 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
     stage.secret("urls", json!({"port": url.replace(&format!(":{port}"), ":1"), "password": url.replace(PASSWORD, "guess")}));
     let source = |name, key| json!({"source": {"urlSecretRef": {"name": name, "key": key}}});
     let template = json!({"spec": {"nodeSelectors": {}}});
-    let keys =
-        json!({"name": "tablecast", "env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "guess"}]});
+    let keys = json!({"name": "tablecast", "env": [
+        {"name": "TABLECAST_BUCKET_KEYS_DIR", "value": "/nowhere"},
+        {"name": "AWS_ACCESS_KEY_ID", "value": Minio::ACCESS_KEY},
+        {"name": "AWS_SECRET_ACCESS_KEY", "value": "guess"},
+    ]});
     let wrong_keys = json!({"snapshot": {"podTemplate": {"spec": {"containers": [keys]}}}});
     let mistakes = [
         ("job", wrong_keys, "SnapshotFailed", "rejects the credentials"),
@@ -56,12 +59,13 @@ fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
         assert!(message.contains(expected) && !message.contains("guess"), "{name}: {message}");
     }
     await_event(&stage, NAMESPACE, "SecretMissing");
+    another_namespace_has_none_of_these_secrets_or_datasets(&stage);
     stage.kubectl("delete dataset/job --timeout=4m");
     assert_eq!(stage.leftovers(), "");
 
     // The corrected URL has a bare host name, which means nothing in the operator's namespace.
     add_service_for_the_database(&stage);
-    stage.secret("urls", json!({"port": url.replace(&format!(":{port}"), ":1"), "password": url.replace(&Cluster::NODE_IP.to_string(), "pg")}));
+    stage.secret("urls", json!({"port": url.replace(&format!(":{port}"), ":1"), "password": url.replace(&Network::V4.node.to_string(), "pg")}));
     stage.await_reason("password", "Serving");
     stage.kubectl("delete dataset/password --timeout=4m");
     assert_eq!(stage.leftovers(), "");
@@ -95,6 +99,11 @@ fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
         ("new", json!({"bucket": {"url": "file:///data"}}), "must be s3://"),
         ("new", json!({"bucket": {"allowHTTP": false}}), "if allowHTTP is true"),
         ("key", json!({"bucket": {"url": "s3://other/x"}}), "cannot change"),
+        ("key", json!({"source": {"capture": "Reload"}}), "cannot change"),
+        ("new", json!({"source": {"urlSecretRef": {"name": "../other/db"}}}), "should match"),
+        ("new", json!({"source": {"urlSecretRef": {"namespace": "other"}}}), "unknown field"),
+        ("new", json!({"pinnedVersion": "yesterday"}), "as `tablecast versions` prints it"),
+        ("new", json!({"guards": {"maxDeletedPercent": 100}}), "less than or equal to 99"),
         ("new", table("columns", json!(["id", "a", "a"])), "columns[2]: Duplicate value"),
         ("new", table("keyColumns", json!([""])), "at least 1 chars"),
         ("new", table("sortArrays", json!(["a", "a"])), "sortArrays[1]: Duplicate value"),
@@ -112,6 +121,21 @@ fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
     }
 }
 
+fn another_namespace_has_none_of_these_secrets_or_datasets(stage: &Stage) {
+    let elsewhere = |mut resource: Value| {
+        resource["metadata"]["namespace"] = "default".into();
+        stage.cluster.apply(&resource.to_string())
+    };
+    let warning = elsewhere(pod("guest", "job", "true")).unwrap_err().to_string();
+    assert!(warning.contains("will wait until the ReplicatedDataset job exists"), "{warning}");
+    elsewhere(stage.dataset("guest", json!({}))).unwrap();
+    assert!(
+        await_event(stage, "default", "SecretMissing").contains("the Secret db does not exist")
+    );
+    assert_eq!(stage.list("secrets --namespace=default").len(), 0);
+    stage.kubectl("delete pod/guest dataset/guest --namespace=default --wait=false");
+}
+
 fn add_service_for_the_database(stage: &Stage) {
     let ports = json!([{"port": stage.postgres.port()}]);
     stage.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "pg"}, "spec": {"ports": ports}}));
@@ -121,7 +145,7 @@ fn add_service_for_the_database(stage: &Stage) {
         "metadata": {"name": "pg", "labels": {"kubernetes.io/service-name": "pg"}},
         "addressType": "IPv4",
         "ports": ports,
-        "endpoints": [{"addresses": [Cluster::NODE_IP]}],
+        "endpoints": [{"addresses": [Network::V4.node]}],
     }));
 }
 

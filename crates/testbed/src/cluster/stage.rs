@@ -1,33 +1,52 @@
 //! A cluster with the chart installed, a database and a bucket, driven as a person would.
 
-use std::{path::Path, time::Duration};
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::{Value, json};
-use tablecast_testbed::{Cluster, Minio, Postgres, output_of, wait_for, wait_until};
 
+use crate::{Cluster, Minio, Network, Postgres, output_of, wait_for, wait_until};
+
+/// How long anything may take.
 pub const DEADLINE: Duration = Duration::from_secs(240);
+/// Where datasets and applications are, and `kubectl` looks.
 pub const NAMESPACE: &str = "shop";
+/// Where the chart is installed.
 pub const OPERATOR_NAMESPACE: &str = "operator";
+/// The password of the database's role `shop`.
 pub const PASSWORD: &str = "password-of-the-database";
+/// The chart's directory.
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/tablecast");
 const REPOSITORY: &str = "testbed.invalid/tablecast";
+/// A number, which Helm reads from a values file as a float, and would print with an exponent.
+const TAG: u32 = 20_270_102;
 
+/// All that a dataset needs.
 pub struct Stage {
+    /// It has a table `products`, of 1,000 rows.
     pub postgres: Postgres,
-    minio: Minio,
+    /// The Secrets `s3` and `s3-ro` have its keys.
+    pub minio: Minio,
+    /// Both namespaces enforce Pod Security `restricted`.
     pub cluster: Cluster,
 }
 
 impl Stage {
-    /// Both namespaces enforce Pod Security `restricted`. `values` are for Helm's `--set`.
-    pub fn start(values: &[&str]) -> Self {
+    /// Starts the servers, and makes an image of `program`. The chart is not installed yet.
+    pub fn start(program: impl AsRef<Path>, network: Network) -> Self {
         // The cluster's network reaches no package.
+        Postgres::builder().install().unwrap();
+        Minio::install().unwrap();
         Minio::install_client().unwrap();
-        let cluster = Cluster::start();
-        cluster
-            .add_image(&format!("{REPOSITORY}:1"), &[Path::new(env!("CARGO_BIN_EXE_tablecast"))]);
+        let cluster = Cluster::start(network);
+        cluster.add_image(&image(), &[program.as_ref()]);
         let postgres = Postgres::builder()
-            .setting("listen_addresses", format!("127.0.0.1,{}", Cluster::NODE_IP))
-            .hba(&format!("host all all {} scram-sha-256", Cluster::POD_NETWORK))
+            .setting("listen_addresses", format!("127.0.0.1,{}", network.node))
+            .hba(&format!("host all all {} scram-sha-256", network.pods))
+            .setting("log_connections", "on")
+            // Enough for a hundred datasets.
+            .setting("max_connections", 500)
+            .setting("max_replication_slots", 150)
+            .setting("max_wal_senders", 150)
             .start();
         postgres.psql(&format!(
             "CREATE ROLE shop LOGIN REPLICATION PASSWORD '{PASSWORD}';
@@ -36,14 +55,13 @@ impl Stage {
              INSERT INTO products SELECT id, id * 10, 'product ' || id FROM generate_series(1, 1000) id;
              ALTER TABLE products OWNER TO shop"
         ));
-        let stage = Self { postgres, minio: Minio::start_on(Cluster::NODE_IP.into()), cluster };
+        let stage = Self { postgres, minio: Minio::start_on(network.node), cluster };
 
         for name in [OPERATOR_NAMESPACE, NAMESPACE] {
             let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
             stage.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
         }
         stage.kubectl(&format!("config set-context --current --namespace={NAMESPACE}"));
-        stage.helm("install", values);
         stage.secret("db", json!({"uri": stage.database_url()}));
         stage.secret("s3", json!({"AWS_ACCESS_KEY_ID": Minio::ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Minio::SECRET_KEY}));
         stage.minio.add_reader();
@@ -52,18 +70,20 @@ impl Stage {
     }
 
     /// Installs or upgrades the chart, and waits until pods can be admitted.
-    pub fn helm(&self, verb: &str, values: &[&str]) {
-        let mut helm = self.cluster.command("helm");
-        helm.args([
-            verb,
-            "tablecast",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/tablecast"),
-        ]);
-        helm.args(["--namespace", OPERATOR_NAMESPACE, "--wait", "--timeout=4m"]);
-        helm.arg(format!("--set=image.repository={REPOSITORY},image.tag=1"));
-        output_of(helm.args(values.iter().map(|value| format!("--set={value}")))).unwrap();
+    pub fn helm(&self, values: Value) {
+        self.start_helm(values, &["--wait", "--timeout=4m"]);
         // kube-proxy learns of a ready pod a moment after Helm does.
         wait_until("the webhook", DEADLINE, || self.try_admission().is_ok());
+    }
+
+    /// The same without the wait, and with more of Helm's flags.
+    pub fn start_helm(&self, mut values: Value, flags: &[&str]) {
+        json_patch::merge(&mut values, &json!({"image": {"repository": REPOSITORY, "tag": TAG}}));
+        let file = self.cluster.kubeconfig().with_file_name("values.json");
+        std::fs::write(&file, values.to_string()).unwrap();
+        let mut helm = self.cluster.command("helm");
+        helm.args(["upgrade", "--install", "tablecast", CHART, "--values"]).arg(file);
+        output_of(helm.args(["--namespace", OPERATOR_NAMESPACE]).args(flags)).unwrap();
     }
 
     /// Has a labelled pod admitted, without making it.
@@ -73,12 +93,14 @@ impl Stage {
         self.cluster.try_kubectl(&args)
     }
 
+    /// Where pods reach the database.
+    pub fn database_address(&self) -> SocketAddr {
+        SocketAddr::new(self.cluster.network().node, self.postgres.port())
+    }
+
+    /// What the Secret `db` holds.
     pub fn database_url(&self) -> String {
-        format!(
-            "postgresql://shop:{PASSWORD}@{}:{}/postgres\n",
-            Cluster::NODE_IP,
-            self.postgres.port()
-        )
+        format!("postgresql://shop:{PASSWORD}@{}/postgres\n", self.database_address())
     }
 
     /// Runs `kubectl` with arguments that hold no spaces.
@@ -87,29 +109,38 @@ impl Stage {
         self.cluster.kubectl(&line.split(' ').collect::<Vec<_>>())
     }
 
+    /// What `kubectl get` prints as JSON.
     #[track_caller]
     pub fn get(&self, what: &str) -> Value {
         serde_json::from_str(&self.kubectl(&format!("get {what} --output=json"))).unwrap()
     }
 
+    /// The items of such a list.
     #[track_caller]
     pub fn list(&self, what: &str) -> Vec<Value> {
         self.get(what)["items"].as_array().unwrap().clone()
     }
 
+    /// Applies a resource. A warning is an error.
     #[track_caller]
     pub fn apply(&self, resource: Value) {
         self.cluster.apply(&resource.to_string()).unwrap();
     }
 
+    /// Makes or changes a Secret.
     pub fn secret(&self, name: &str, entries: Value) {
         self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries}));
     }
 
     /// An entry of the Secret that a dataset's sidecars get.
     pub fn reader_secret(&self, dataset: &str, entry: &str) -> String {
+        self.secret_entry(&format!("tablecast-reader-{dataset}"), entry)
+    }
+
+    /// An entry of any Secret.
+    pub fn secret_entry(&self, secret: &str, entry: &str) -> String {
         let template = format!("--output=go-template={{{{index .data {entry:?} | base64decode}}}}");
-        self.cluster.kubectl(&["get", &format!("secret/tablecast-reader-{dataset}"), &template])
+        self.cluster.kubectl(&["get", "secret", secret, &template])
     }
 
     /// A dataset of the table `products`, with `patch` merged into its spec.
@@ -163,6 +194,14 @@ impl Stage {
         output
     }
 
+    /// Waits until `count` pods report, and all are current.
+    #[track_caller]
+    pub fn await_current_pods(&self, dataset: &str, count: usize) -> Value {
+        self.await_status(dataset, &format!("{count} current pods"), |status| {
+            status["pods"]["current"] == count && status["pods"]["total"] == count
+        })
+    }
+
     /// The slots and publications in the database.
     pub fn leftovers(&self) -> String {
         self.postgres.psql("SELECT slot_name FROM pg_replication_slots UNION ALL SELECT pubname FROM pg_publication")
@@ -191,6 +230,10 @@ impl Drop for Stage {
     }
 }
 
+fn image() -> String {
+    format!("{REPOSITORY}:{TAG}")
+}
+
 /// A labelled pod that runs a script once, as a user of its own.
 pub fn pod(name: &str, dataset: &str, script: &str) -> Value {
     json!({
@@ -205,10 +248,11 @@ pub fn pod(name: &str, dataset: &str, script: &str) -> Value {
     })
 }
 
+/// A container that runs a script, and passes Pod Security `restricted`.
 pub fn container(name: &str, script: &str) -> Value {
     json!({
         "name": name,
-        "image": format!("{REPOSITORY}:1"),
+        "image": image(),
         "command": ["sh", "-ec", script],
         "securityContext": {"runAsUser": 4321, "runAsGroup": 4321, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
     })
@@ -219,6 +263,7 @@ pub fn get_product(dataset: &str, id: u32) -> String {
     format!("tablecast get /var/run/tablecast/{dataset} products {id}")
 }
 
+/// Parses what that command printed.
 #[track_caller]
 pub fn row(printed: &str) -> Value {
     serde_json::from_str(printed).unwrap_or_else(|_| panic!("not a row: {printed}"))

@@ -1,0 +1,110 @@
+//! The operator's calls to a dataset's relays.
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
+use tablecast_protocol::{Problem, RelayClient};
+use tablecast_spec::ReplicatedDataset;
+use tokio::time::timeout;
+
+use crate::{
+    certificate::{AUTHORITIES, SecretData},
+    plan::{
+        names,
+        pin::{self, Order},
+        relay, secrets, sizing,
+        status::{self, Answer},
+    },
+};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The means to call them, and the connections that are open.
+pub struct Relays {
+    url: String,
+    authorities: Vec<u8>,
+    token: String,
+    control_token: String,
+    clients: HashMap<SocketAddr, RelayClient>,
+}
+
+impl Relays {
+    /// Takes what it needs from the writers' Secret, if that has it yet.
+    pub fn new(dataset: &ReplicatedDataset, secret: &SecretData) -> Option<Self> {
+        let text = |entry| String::from_utf8(secret.get(entry)?.0.clone()).ok();
+        Some(Self {
+            url: names::relay_url(names::namespace(dataset), dataset.name()),
+            authorities: secret.get(AUTHORITIES)?.0.clone(),
+            token: text(secrets::TOKEN)?,
+            control_token: text(secrets::CONTROL_TOKEN)?,
+            clients: HashMap::new(),
+        })
+    }
+
+    /// Asks each pod, since the Service would reach a standby as often as the relay that captures.
+    /// `refusal` is why the Deployment cannot make pods.
+    pub async fn ask(
+        &mut self,
+        dataset: &ReplicatedDataset,
+        pods: &[Arc<Pod>],
+        refusal: Option<String>,
+    ) -> Result<(Answer, SocketAddr), Problem> {
+        let mut questions = Vec::new();
+        for (pod, address) in pods.iter().filter_map(|pod| Some((pod, ready_address(pod)?))) {
+            let client = self.client(address);
+            questions.push(async move {
+                let answer = Answer {
+                    status: timeout(PATIENCE, client?.status()).await??,
+                    current: relay::is_current(pod, dataset),
+                    tables: sizing::tables_digest(dataset),
+                };
+                anyhow::Ok((answer, address))
+            });
+        }
+        let outcomes = join_all(questions).await;
+        let error = outcomes.iter().find_map(|outcome| outcome.as_ref().err()).map(|error| {
+            let port = names::RELAY_PORT;
+            format!("the operator cannot reach port {port} of the relay's pods: {error:#}")
+        });
+        (outcomes.into_iter().flatten().max_by_key(|(answer, _)| answer.rank()))
+            .ok_or_else(|| status::silence(pods.iter().map(Arc::as_ref), error.or(refusal)))
+    }
+
+    /// Has the relay that gave `answer` make the pin what the resource says, and updates the answer.
+    pub async fn steer(
+        &mut self,
+        dataset: &ReplicatedDataset,
+        (answer, address): &mut (Answer, SocketAddr),
+    ) -> Result<()> {
+        let orders = pin::orders(dataset, &answer.status).map_err(anyhow::Error::msg)?;
+        for order in orders {
+            let control = self.connect(*address, &self.control_token)?;
+            match order {
+                Order::Pin(version) => control.set_pin(version).await?,
+                Order::Release(version) => control.release_hold(version).await?,
+            }
+            answer.status = self.client(*address)?.status().await?;
+        }
+        Ok(())
+    }
+
+    fn client(&mut self, address: SocketAddr) -> Result<RelayClient> {
+        if !self.clients.contains_key(&address) {
+            self.clients.insert(address, self.connect(address, &self.token)?);
+        }
+        Ok(self.clients[&address].clone())
+    }
+
+    fn connect(&self, address: SocketAddr, token: &str) -> Result<RelayClient> {
+        RelayClient::new(&self.url, Some(&self.authorities), Some(token), Some(address))
+    }
+}
+
+fn ready_address(pod: &Pod) -> Option<SocketAddr> {
+    let status = pod.status.as_ref()?;
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True")?;
+    Some(SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, names::RELAY_PORT))
+}
