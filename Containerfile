@@ -8,11 +8,14 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --locked --release --bin tablecast \
-    && install -s target/release/tablecast /tablecast
+    && install -s target/release/tablecast /tablecast \
+    && clients/c/install.sh /opt/tablecast
 
 FROM ${BASE_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /tablecast /usr/local/bin/tablecast
+# For an application's own container file to copy; see docs/clients/c.md.
+COPY --from=build /opt/tablecast /opt/tablecast
 # A number, so that the kubelet can tell that it is not root.
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/tablecast"]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tablecast_conformance::Client;
 use tablecast_testbed::Postgres;
 
-use crate::{built, cargo, execute};
+use crate::{built, cargo, clients, execute};
 
 /// Runs the cases through the clients with these names, or through all.
 pub fn run(names: &[String]) -> Result<()> {
@@ -30,6 +30,9 @@ pub fn run(names: &[String]) -> Result<()> {
 /// Builds a client's driver.
 fn driver(client: Client) -> Result<Command> {
     match client {
+        Client::C => clients::c_driver(),
+        Client::Go => clients::go_driver(),
+        Client::Java => clients::java_driver(),
         Client::Rust => Ok(Command::new(built("debug")?.join("examples/rust-driver"))),
         _ => bail!("{client:?} has no driver"),
     }

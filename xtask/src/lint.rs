@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use crate::{cargo, chart, execute};
+use crate::{cargo, chart, clients, execute};
 
 pub fn run() -> Result<()> {
     execute(&mut cargo(&["fmt", "--all", "--check"]))?;
     chart::lint()?;
+    clients::lint()?;
     execute(
         cargo(&["clippy", "--locked", "--workspace", "--all-targets"])
             .args(["--", "--deny=warnings"]),

@@ -1,6 +1,7 @@
 //! Project tasks: demo, test, bench and codegen.
 
 mod chart;
+mod clients;
 mod conformance;
 mod demo;
 mod fuzz;
@@ -33,9 +34,11 @@ enum Task {
         /// Some of rust, c, go, java and python; all by default.
         clients: Vec<String>,
     },
-    /// Check formatting, clippy's lints and the Helm chart.
+    /// Test the C, Go and Java clients alone.
+    TestNative,
+    /// Check the formatting and lints of every language, and the Helm chart.
     Lint,
-    /// Write the CRD and its reference page from the Rust types.
+    /// Write the CRD, its reference page and the C header from the Rust types.
     Codegen {
         /// Fail if a generated file is out of date, and write nothing.
         #[arg(long)]
@@ -62,12 +65,14 @@ fn main() -> Result<()> {
         Task::Test { args } => test::run(&args),
         Task::Fuzz { target, seconds } => fuzz::run(&target, seconds),
         Task::Conformance { clients } => conformance::run(&clients),
+        Task::TestNative => clients::test(),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
         Task::Codegen { check } => execute(
             cargo(&["test", "--test", "codegen"])
                 .env("TABLECAST_CODEGEN", if check { "check" } else { "write" }),
-        ),
+        )
+        .and_then(|()| clients::header(check)),
         Task::Bench { args } => {
             execute(cargo(&["run", "--release", "--package", "tablecast-bench", "--"]).args(args))
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use tablecast_testbed::{Cluster, Minio, Postgres};
 
-use crate::{cargo, execute};
+use crate::{cargo, clients, execute};
 
 const OLDEST_POSTGRES: u32 = 14;
 /// The tests that start a cluster, or need Debian's packages or a mount namespace as it does.
@@ -35,6 +35,7 @@ pub fn run(args: &[String]) -> Result<()> {
     execute(&mut tests(args))?;
 
     if args.is_empty() {
+        clients::test()?;
         // Apart, because the peers turn on features that would compile kube and the AWS SDK again.
         execute(cargo_test().args(["--package", "tablecast-bench"]))?;
         Postgres::builder().version(OLDEST_POSTGRES).install()?;

@@ -1,5 +1,6 @@
 //! The clients in other languages, beside Rust and beside what their users would pick instead.
 
+mod native;
 mod remote;
 
 use std::path::PathBuf;
@@ -38,6 +39,8 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Language {
+    Go,
+    Java,
     Rust,
 }
 
@@ -91,6 +94,8 @@ pub fn run(options: &Options) -> Result<()> {
     let mut languages = Language::value_variants().to_vec();
     languages.retain(|language| options.only.is_empty() || options.only.contains(language));
     languages.into_iter().try_for_each(|language| match language {
+        Language::Go => native::go(&stage),
+        Language::Java => native::java(&stage),
         Language::Rust => rust(&stage),
     })
 }

@@ -3,6 +3,7 @@
 //! Every server is private to its caller, and ends with its guard or with the calling process.
 //! Methods panic on failure, as suits a test, unless they return a `Result`.
 
+pub mod clients;
 mod cluster;
 mod http;
 mod minio;

@@ -27,10 +27,14 @@ pub fn misfits(stage: &mut Stage) {
         stage.expect(&Vec::from_iter(request.split(' ')), &format!("error {kind}"));
     }
     // In Python the column decides the type.
-    for column in ["body:int", "big:str", "double:int", "day:timestamp", "bigs:int", "big:int[]"] {
+    for column in ["body:int", "double:int", "big:timestamp", "bigs:int", "big:int[]"] {
         let request = ["get", "0", "kinds", column, "int:1"];
         stage.expect_of(&[Rust, C, Go, Java], &request, "error WrongType");
     }
+    // Go and Java read any column as a string, and Go has one type for dates and timestamps.
+    stage.expect_of(&[Rust, C], &["get", "0", "kinds", "big:str", "int:1"], "error WrongType");
+    let day = ["get", "0", "kinds", "day:timestamp", "int:1"];
+    stage.expect_of(&[Rust, C, Java], &day, "error WrongType");
     let path = stage.directory().display().to_string();
     stage.expect(&["open", &path], "ok");
     stage.expect(&["get", "0", "accounts", "n:int", "int:1"], "100");
@@ -45,9 +49,12 @@ pub fn closed(stage: &mut Stage) {
     stage.expect(&["close", "1"], "ok");
     // A new view may take the closed one's memory.
     stage.expect(&["view", "2"], "ok");
+    // A row of Python's reads the view. The others are copies.
+    for (columns, row) in [("id:int,n:int", "2,100"), ("n:text", "x313030")] {
+        stage.expect_of(&[Python], &["held", "accounts", columns], "error Closed");
+        stage.expect_of(&[C, Go, Java], &["held", "accounts", columns], row);
+    }
     for request in [
-        "held accounts id:int,n:int",
-        "held accounts n:text",
         "count 1 accounts",
         "get 1 accounts n:int int:1",
         "get_many 1 accounts n:int int:1",

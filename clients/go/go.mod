@@ -1,0 +1,3 @@
+module tablecast.dev/tablecast
+
+go 1.24
