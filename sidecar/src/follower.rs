@@ -1,5 +1,7 @@
 //! The loop that moves the copy forward, and decides when readers get to see a new one.
 
+mod pin;
+
 use std::{
     convert::Infallible,
     future::pending,
@@ -13,12 +15,12 @@ use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
 use futures::{StreamExt, stream::BoxStream};
 use tablecast::model::Version;
-use tablecast_history::{Error::NoSuchVersion, History};
+use tablecast_history::History;
 use tablecast_protocol::{
     Backoff, Following, Problem,
     delta::{self, Record},
 };
-use tablecast_replica::{Error, Lookahead, Position, Replica};
+use tablecast_replica::{Error, Lookahead, Replica};
 use tablecast_spec::ReplicatedDataset;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -110,8 +112,8 @@ impl Follower {
             let loaded = finished(&mut self.loading).await;
             self.adopt(loaded)?;
         }
-        if self.pin.is_some() && self.replica.is_replaced() && self.obey_pin().await? {
-            return Ok(());
+        if self.pin.is_some() && self.replica.is_replaced() {
+            self.obey_pin().await?;
         }
         let cursor = self.replica.head().context("a snapshot is loaded")?.cursor();
         let answer = match async { self.link.client()?.follow(cursor).await }.await {
@@ -124,11 +126,9 @@ impl Follower {
             }
             Ok(Following::Pinned(changed)) => {
                 self.obey_pin().await?;
-                if !self.is_stuck {
-                    self.note_served();
-                    changed.await;
-                    self.reconnects.wait().await;
-                }
+                self.note_served();
+                changed.await;
+                self.reconnects.wait().await;
                 return Ok(());
             }
             Ok(Following::Gone { snapshot }) => Ok(snapshot),
@@ -155,7 +155,7 @@ impl Follower {
                 !is_too_old,
                 "no relay serves this pod, and the bucket's data is older than startup.maxAge"
             );
-            self.publish(true)?;
+            self.publish()?;
         }
         answer?;
         self.reconnects.wait().await;
@@ -192,7 +192,10 @@ impl Follower {
                     record => self.replica.apply(record)?,
                 }
             }
-            self.publish(is_caught_up)?;
+            // The backlog may hold what a pin kept from other pods' readers.
+            if is_caught_up {
+                self.publish()?;
+            }
         }
     }
 
@@ -214,7 +217,7 @@ impl Follower {
             _ => Some(history.chain(before.epoch, before.position).await),
         };
         if self.obey_pin().await? {
-            return Ok(self.is_stuck);
+            return Ok(false);
         }
         match chain.transpose().map_err(Error::from)? {
             Some(chain) => self.replica.apply_chain(&history, &chain, u64::MAX).await?,
@@ -228,45 +231,14 @@ impl Follower {
         Ok(has_moved)
     }
 
-    /// Reads the bucket's pin, and tells whether there is one. If so it is served, or the copy is stuck.
-    async fn obey_pin(&mut self) -> Result<bool> {
-        let history = self.loader.history.clone();
-        self.pin = history.pins().await?.version();
-        let Some(pin) = self.pin else { return Ok(false) };
-        (self.loading, self.auditing, self.unserved_since) = (None, None, None);
-        let version = |position: Option<Position>| position.map(|position| position.version);
-        if self.replica.is_within_transaction()
-            || (self.replica.is_replaced() && version(self.replica.published()) == Some(pin))
-        {
-            self.replica.discard()?;
-        }
-        if version(self.replica.head()).is_some_and(|head| head.epoch == pin.epoch && head < pin) {
-            self.replica.catch_up(&history, Some(pin.position)).await?;
-        }
-        if version(self.replica.head()) == Some(pin) {
-            self.replica.publish()?;
-            self.health.observe(&self.replica);
-            self.loaded_for = None;
-            return Ok(true);
-        }
-        // A hold is stored a moment before the deltas that lead to it.
-        history.check_version(pin).await?;
-        ensure!(
-            self.loaded_for != Some(pin) || self.replica.head().is_none(),
-            NoSuchVersion(Some(pin))
-        );
-        self.is_stuck = true;
-        Ok(true)
-    }
-
-    /// Shows the head. A snapshot waits until it `is_current`, and never takes readers back in time.
-    fn publish(&mut self, is_current: bool) -> Result<(), Error> {
+    /// Shows the head, unless it is a snapshot that would take readers back in time.
+    fn publish(&mut self) -> Result<(), Error> {
         let goes_back =
             self.replica.head().zip(self.replica.published()).is_some_and(|(head, shown)| {
                 head.as_of < shown.as_of
                     || (head.version.epoch == shown.version.epoch && head.through < shown.through)
             });
-        if !self.replica.is_replaced() || (is_current && !goes_back) {
+        if !self.replica.is_replaced() || !goes_back {
             self.replica.publish()?;
             self.health.observe(&self.replica);
         }

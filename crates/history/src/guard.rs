@@ -1,6 +1,9 @@
 //! Counts each table's rows from its changes, and finds the change that takes away too many.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use tablecast::model::{Epoch, TableName, Version};
@@ -60,6 +63,8 @@ impl Count {
         self.remember(before, now);
         let (peak, most) = (self.peaks[0].0, limits.max_deleted_percent);
         (u128::from(peak - rows) * 100 > u128::from(peak) * u128::from(most)).then(|| {
+            // Or every later delete would cost a write to the bucket.
+            self.peaks.clear();
             format!(
                 "{} went from {peak} rows to {rows}, and guards.maxDeletedPercent is {most}",
                 self.name
@@ -91,11 +96,12 @@ impl Guard {
     /// Counts a frame's records, and gives the first transaction among them that must be held.
     pub fn count_all(&mut self, frame: &[u8], now: Timestamp) -> Option<Hold> {
         let records = delta::records(frame).map_while(Result::ok);
-        records.fold(None, |hold, record| hold.or(self.count(record, now)))
+        let holds = records.filter_map(|record| self.count(record, now));
+        holds.reduce(|first, last| Hold { cause: last.cause, ..first })
     }
 
     /// Counts a record. A transaction that begins again is counted once.
-    pub fn count(&mut self, record: Record<'_>, now: Timestamp) -> Option<Hold> {
+    fn count(&mut self, record: Record<'_>, now: Timestamp) -> Option<Hold> {
         match record {
             Record::Begin { commit_start, .. } => {
                 self.touched.drain(..).for_each(|table| self.tables[table].pending = None);
@@ -135,15 +141,22 @@ impl Guard {
         loss.map(|message| Hold { version, cause, message })
     }
 
+    /// Notes that the tables of a snapshot, of any epoch, had its rows until `time`.
+    fn remember(&mut self, manifest: &Manifest, time: Timestamp) {
+        let rows: HashMap<_, _> = manifest.rows().collect();
+        for count in &mut self.tables {
+            rows.get(&count.name).inspect(|&&rows| count.remember(rows, time));
+        }
+    }
+
     /// Takes the step to the first snapshot of a later epoch as one more transaction.
-    fn rebuild(mut self, manifest: &Manifest) -> Option<Hold> {
+    fn rebuild(&mut self, manifest: &Manifest) -> Option<Hold> {
         for (name, rows) in manifest.rows() {
             if let Some(table) = self.tables.iter().position(|count| count.name == *name) {
                 self.change(table as u32, |_| rows);
             }
         }
-        let hold = self.commit(manifest.version, manifest.finished)?;
-        Some(Hold { message: format!("in a rebuild, {}", hold.message), ..hold })
+        self.commit(manifest.version, manifest.finished)
     }
 }
 
@@ -151,53 +164,76 @@ impl History {
     /// A guard that has counted all that the bucket has of an epoch, if that has a snapshot. It holds
     /// the pods if an earlier one should have.
     pub async fn guard(&self, epoch: Epoch, limits: Guards) -> Result<Option<Guard>> {
-        let (now, accepted) = (Timestamp::now(), self.pins().await?.accepted);
-        let mut recent: Vec<Manifest> = Vec::new();
         for name in self.manifests(epoch).await? {
-            let counts = name.finished > now - WINDOW && Some(name.version) >= accepted;
-            if counts || recent.is_empty() {
-                recent.extend(unless_damaged(self.manifest(&name).await)?);
+            if let Some(manifest) = unless_damaged(self.manifest(&name).await)? {
+                let (guard, holds) = self.count_from(&manifest, limits).await?;
+                for hold in &holds {
+                    self.hold(hold).await?;
+                }
+                return Ok(Some(guard));
             }
         }
-        let Some(newest) = recent.first() else { return Ok(None) };
-        let mut guard = Guard::new(limits, newest, accepted);
-        for manifest in recent[1..].iter().rev() {
-            for (count, (_, rows)) in guard.tables.iter_mut().zip(manifest.rows()) {
-                count.remember(rows, manifest.finished);
-            }
-        }
-        // Damage ends this epoch soon, and must not stop the relay that will open the next.
-        unless_damaged(self.count_deltas(&mut guard).await)?;
-        Ok(Some(guard))
+        Ok(None)
     }
 
-    async fn count_deltas(&self, guard: &mut Guard) -> Result<()> {
-        let Version { epoch, position } = guard.version;
-        let chain = self.chain(epoch, position).await?;
-        for segment in chain.iter().filter(|segment| segment.has_commit_after(position)) {
-            let time = Timestamp::from_microsecond(segment.as_of).unwrap_or_default();
-            let mut frames = self.read_segment(epoch, segment).await?;
-            let mut hold = None;
-            while let Some(frame) = frames.next().await? {
-                hold = hold.or(guard.count_all(&frame, time));
-            }
-            if let Some(hold) = hold {
-                self.hold(&hold).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Holds the pods if this snapshot, which is not stored yet, opens an epoch that lost too many rows.
+    /// Holds the pods if this snapshot, which is not stored yet, opens an epoch that has lost too many
+    /// rows, by then or since. No relay counts an epoch before it has a snapshot.
     pub async fn guard_rebuild(&self, manifest: &Manifest, limits: Guards) -> Result<()> {
         let served = self.newest_manifests().await?.first().map(|name| name.version.epoch);
         let Some(served) = served.filter(|&served| served < manifest.version.epoch) else {
             return Ok(());
         };
-        match self.guard(served, limits).await?.and_then(|guard| guard.rebuild(manifest)) {
-            Some(hold) => self.hold(&hold).await,
-            None => Ok(()),
+        let Some(mut old) = self.guard(served, limits).await? else { return Ok(()) };
+        let version = old.version;
+        let (_, later) = self.count_from(manifest, limits).await?;
+        for Hold { cause, message, .. } in old.rebuild(manifest).into_iter().chain(later) {
+            self.hold(&Hold { version, cause, message: format!("in a rebuild, {message}") })
+                .await?;
         }
+        Ok(())
+    }
+
+    /// Counts the deltas after a snapshot, and gives what they should have held.
+    async fn count_from(&self, base: &Manifest, limits: Guards) -> Result<(Guard, Vec<Hold>)> {
+        let mut guard = Guard::new(limits, base, self.pins().await?.accepted);
+        for (manifest, until) in self.recent_before(base, guard.accepted).await?.iter().rev() {
+            guard.remember(manifest, *until);
+        }
+        let (Version { epoch, position }, mut holds) = (base.version, Vec::new());
+        let counting = async {
+            let chain = self.chain(epoch, position).await?;
+            for segment in chain.iter().filter(|segment| segment.has_commit_after(position)) {
+                let time = Timestamp::from_microsecond(segment.as_of).unwrap_or_default();
+                let mut frames = self.read_segment(epoch, segment).await?;
+                while let Some(frame) = frames.next().await? {
+                    holds.extend(guard.count_all(&frame, time));
+                }
+            }
+            Ok(())
+        };
+        // Damage ends this epoch soon, and must not stop the relay that will open the next.
+        unless_damaged(counting.await)?;
+        Ok((guard, holds))
+    }
+
+    /// The snapshots before `base` that were the newest at some time within the window, each with the
+    /// time until which it was. Newest first.
+    async fn recent_before(
+        &self,
+        base: &Manifest,
+        accepted: Option<Version>,
+    ) -> Result<Vec<(Manifest, Timestamp)>> {
+        let (mut recent, mut until) = (Vec::new(), base.finished);
+        for epoch in self.epochs().await?.into_iter().filter(|&e| e <= base.version.epoch) {
+            for name in self.manifests(epoch).await?.iter().filter(|n| n.version < base.version) {
+                if until < Timestamp::now() - WINDOW || Some(name.version) < accepted {
+                    return Ok(recent);
+                }
+                let manifest = unless_damaged(self.manifest(name).await)?;
+                recent.extend(manifest.zip(Some(std::mem::replace(&mut until, name.finished))));
+            }
+        }
+        Ok(recent)
     }
 }
 

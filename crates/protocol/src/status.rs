@@ -95,7 +95,7 @@ pub struct Problem {
 pub struct Hold {
     /// The last version before it.
     pub version: Version,
-    /// The version that it made.
+    /// The version that it made, or that the last such change since did.
     pub cause: Version,
     /// What it did.
     pub message: String,

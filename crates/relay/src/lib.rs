@@ -14,6 +14,7 @@ mod state;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 pub use serve::{Listener, ServeOptions};
 use state::State;
 use tablecast_protocol::RelayStatus;
@@ -44,12 +45,15 @@ impl Relay {
     /// Captures and serves until an error ends either.
     pub async fn run(&self, listener: Listener, first_failure: FirstFailure) -> Result<()> {
         let Self { dataset, state } = self;
-        let declares_pin = !listener.is_controlled();
-        let capture = capture::run(dataset, state, first_failure, declares_pin);
+        // On a cluster the operator sets the pin.
+        let declaring =
+            (!listener.is_controlled()).then(|| pins::declare(dataset, state, first_failure));
+        let capture = capture::run(dataset, state, first_failure);
         let serve = listener.serve(state.clone(), metrics::router(dataset, state.clone()));
         tokio::select! {
             ended = capture => ended,
             ended = serve => ended,
+            Some(Err(error)) = OptionFuture::from(declaring) => Err(error),
             never = state.pins.keep_current() => match never {},
         }
     }

@@ -2,12 +2,17 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use tablecast::model::Version;
-use tablecast_history::{History, Pin, Pins, Result};
-use tablecast_spec::Bucket;
+use anyhow::{Context, ensure};
+use tablecast_history::{Error, History, Owner, Pin, Pins, Result};
+use tablecast_spec::{Bucket, ReplicatedDataset};
 use tokio::{
     sync::{Mutex, watch},
     time::sleep,
+};
+
+use crate::{
+    FirstFailure,
+    state::{Concern, State},
 };
 
 /// Commands and Jobs write the pins, and may have no way to a relay.
@@ -56,19 +61,6 @@ impl PinBoard {
         Ok(())
     }
 
-    /// Makes the bucket agree with a file's `pinnedVersion`. A command's pin outlasts a file with none.
-    pub async fn declare(&self, version: Option<Version>) -> Result<()> {
-        self.refresh_after(async move |history| {
-            let pin = version.map(|version| Pin { version, is_declared: true });
-            let stored = history.pins().await?.pin;
-            if pin != stored && (pin.is_some() || stored.is_some_and(|pin| pin.is_declared)) {
-                history.set_pin(pin).await?;
-            }
-            Ok(())
-        })
-        .await
-    }
-
     pub async fn keep_current(&self) -> Infallible {
         loop {
             // Capture meets the same errors, and reports them.
@@ -78,4 +70,36 @@ impl PinBoard {
             sleep(LOOK_INTERVAL).await;
         }
     }
+}
+
+/// Makes the bucket agree with the file's `pinnedVersion`, whether or not the relay can capture. A
+/// command's pin outlasts a file with none.
+pub(crate) async fn declare(
+    dataset: &ReplicatedDataset,
+    state: &State,
+    first_failure: FirstFailure,
+) -> anyhow::Result<()> {
+    let version = dataset.spec.pinned_version.as_deref().map(str::parse).transpose();
+    let pin =
+        version.context("spec.pinnedVersion")?.map(|version| Pin { version, is_declared: true });
+    loop {
+        let owner = Owner::of(dataset, None);
+        let declared = state.pins.refresh_after(async move |history| {
+            let stored = history.pins().await?.pin;
+            if pin != stored && (pin.is_some() || stored.is_some_and(|pin| pin.is_declared)) {
+                history.check_owner(&owner).await?;
+                history.set_pin(pin).await?;
+            }
+            Ok(())
+        });
+        let Err(error) = declared.await else { break };
+        // Capture meets any other error too, and reports it.
+        if let Error::NoSuchVersion(_) = error {
+            ensure!(first_failure == FirstFailure::Retry, "spec.pinnedVersion: {error}");
+            state.report(Concern::Pin, Some((&error).into()));
+        }
+        sleep(LOOK_INTERVAL).await;
+    }
+    state.report(Concern::Pin, None);
+    Ok(())
 }

@@ -37,6 +37,7 @@ pub(crate) enum Concern {
     Upload,
     Listing,
     Checks,
+    Pin,
 }
 
 #[derive(Default)]

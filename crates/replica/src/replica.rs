@@ -49,6 +49,8 @@ pub struct Replica {
     digests: DigestLog,
     /// Transactions that commit from here on are left out.
     pub(crate) limit: u64,
+    /// Nothing before this is published.
+    floor: Option<Version>,
 }
 
 /// One that has begun. If its source breaks off, another sends it again from its start.
@@ -76,6 +78,7 @@ impl Replica {
             is_skipping: false,
             digests: DigestLog::default(),
             limit: u64::MAX,
+            floor: None,
         };
         replica.start_at(published);
         replica
@@ -147,11 +150,19 @@ impl Replica {
         Ok(discarded?)
     }
 
+    /// Keeps readers where they are until the head has come to `floor`.
+    pub fn publish_from(&mut self, floor: Option<Version>) {
+        self.floor = floor;
+    }
+
     /// Shows the head to readers, unless part of a transaction has been applied on top of it.
     pub fn publish(&mut self) -> Result<()> {
         let (Some(head), None) = (self.head, &self.transaction) else {
             return Ok(());
         };
+        if Some(head.cursor()) < self.floor {
+            return Ok(());
+        }
         if self.is_replaced
             || self.published.is_none_or(|published| published.version != head.version)
         {

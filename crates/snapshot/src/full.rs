@@ -37,16 +37,19 @@ pub(crate) async fn take(
     history.check_owner(&owner).await?;
     let job = Job { history, record, names: owner.names(dataset), source };
     let (manifest, timeline) = job.read_when_unblocked().await?;
-    if let Some(limits) = dataset.spec.guards {
-        history.guard_rebuild(&manifest, limits).await?;
-    }
+    let store = async || {
+        if let Some(limits) = dataset.spec.guards {
+            history.guard_rebuild(&manifest, limits).await?;
+        }
+        history.put_manifest(&manifest).await
+    };
     if record.plan.capture() != Capture::Logical {
         // A polling relay starts its history from this snapshot, so there must be only one.
         ensure!(
             history.manifests(record.epoch).await?.is_empty(),
             "another Job wrote the epoch's first snapshot"
         );
-        history.put_manifest(&manifest).await?;
+        store().await?;
         return Ok(Outcome::Written(manifest.version));
     }
     job.await_deltas(manifest.version.position, timeline).await?;
@@ -57,7 +60,7 @@ pub(crate) async fn take(
             Outcome::RebuildRequested(cause)
         }
         None => {
-            history.put_manifest(&manifest).await?;
+            store().await?;
             Outcome::Written(manifest.version)
         }
     };

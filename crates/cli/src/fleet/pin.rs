@@ -1,7 +1,7 @@
 //! `pin` and `unpin`.
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Span, Timestamp, Zoned};
 use serde_json::json;
 use tablecast::Version;
 use tablecast_history::{self as history, History, Owner};
@@ -34,8 +34,8 @@ enum Choice {
 }
 
 fn parse_time(text: &str) -> Result<Timestamp> {
-    let time = match text.parse::<SignedDuration>() {
-        Ok(ago) => Timestamp::now().checked_sub(ago.abs()).ok(),
+    let time = match text.parse::<Span>() {
+        Ok(ago) => Zoned::now().checked_sub(ago.abs()).ok().map(|then| then.timestamp()),
         Err(_) => text.parse().ok(),
     };
     time.context("give a time with its zone, as in 2027-01-02T08:30:00Z, or as in '10m ago'")

@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use jiff::Timestamp;
 use tablecast::{Version, View};
-use tablecast_protocol::RelayClient;
+use tablecast_protocol::{RelayClient, RelayStatus};
 use tablecast_testbed::{Process, Shutdown, Signal, wait_until};
 
 use crate::rig::{
@@ -124,7 +124,7 @@ fn a_pin_moves_across_epochs_outlasts_clean_up_and_needs_no_database() {
     let between = Version { position: second.0.position - 1, ..second.0 }.to_string();
     for (words, cause) in [
         (&["pin", &between][..], "the bucket has no version"),
-        (&["pin", "--at", "1h ago"], "no version as old as"),
+        (&["pin", "--at", "2 days ago"], "no version as old as"),
         (&["pin", "--at", "2027-01-02 08:00"], "with its zone"),
         (&["pin", "latest"], "a version, such as"),
         (&["pin"], "either one version"),
@@ -244,4 +244,76 @@ fn a_rebuild_that_lost_rows_is_held() {
         rig.take_awaited_snapshot();
     });
     assert!(message.contains("in a rebuild, public.t went from 20 rows to 3"), "{message}");
+}
+
+#[test]
+fn readers_never_see_an_accident_that_was_mended_before_unpin() {
+    let rig = rig_in(Mode::Logical, GUARDS);
+    let (mut relay, _sidecar) = rig.start_roles();
+    let sampler = Sampler::start(rig.open("copy"), count);
+    for has_relay_forgotten in [false, true] {
+        rig.sql("CREATE TABLE kept AS TABLE t; DELETE FROM t WHERE id > 2");
+        rig.await_status("a hold", |status| status.hold);
+        rig.capture_more();
+        rig.sql("INSERT INTO t SELECT * FROM kept WHERE id > 2; DROP TABLE kept");
+        (0..2).for_each(|_| rig.capture_more());
+        if has_relay_forgotten {
+            relay.stop(Signal::KILL);
+            relay = rig.relay();
+        }
+        rig.succeed(&["unpin"]);
+        rig.await_equal("t");
+    }
+    assert_eq!(sampler.finish().into_values().min(), Some(20));
+}
+
+#[test]
+fn a_mass_delete_straight_after_unpin_is_held() {
+    let rig = rig_in(Mode::Logical, GUARDS);
+    let _roles = rig.start_roles();
+    rig.sql("DELETE FROM t WHERE id > 10");
+    let first = rig.await_status("a hold", |status| status.hold);
+    rig.succeed(&["unpin"]);
+    rig.sql("DELETE FROM t WHERE id > 1");
+    let next = rig.await_status("another", |status| status.hold.filter(|hold| *hold != first));
+    assert_eq!(next.version, first.cause);
+}
+
+#[test]
+fn losses_add_up_across_a_rebuild_and_a_table_that_was_taken_out_holds_nothing() {
+    let rig = rig_in(Mode::Logical, GUARDS);
+    rig.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t");
+    rig.edit_file("{name: t}", "{name: t}, {name: u}");
+    let (mut relay, _sidecar) = rig.start_roles();
+    rig.sql("DELETE FROM t WHERE id > 17");
+    let (before, _) = rig.settled();
+    relay.stop(Signal::TERM);
+    rig.edit_file(", {name: u}", "");
+    let _relay = rig.relay();
+    rig.take_awaited_snapshot();
+    wait_until("the new epoch", DEADLINE, || rig.epoch() > before.epoch);
+    rig.sql("TRUNCATE u; UPDATE t SET n = 0");
+    rig.settled();
+    let message = rig.assert_held(17, || drop(rig.sql("DELETE FROM t WHERE id > 14")));
+    assert!(message.contains("from 20 rows to 14"), "{message}");
+}
+
+#[test]
+fn a_pod_with_no_room_to_go_back_follows_again_after_unpin() {
+    let rig = rig_in(Mode::Logical, "");
+    rig.sql(
+        "INSERT INTO t SELECT g, g, repeat(md5(g::text), 100) FROM generate_series(21, 3000) g",
+    );
+    rig.edit_file("spec:", "spec:\n  localCopy: {sizeLimit: 16Mi}");
+    let _roles = rig.start_roles();
+    let first = rig.settled();
+    rig.sql("UPDATE t SET n = 0 WHERE id = 1");
+    rig.settled();
+    rig.succeed(&["pin", &first.0.to_string()]);
+    let is_full =
+        |status: RelayStatus| status.pods.laggards.into_iter().find_map(|pod| pod.problem);
+    assert_eq!(rig.await_status("a problem", is_full).reason, "VolumeFull");
+    rig.succeed(&["unpin"]);
+    rig.sql("UPDATE t SET n = 1 WHERE id = 1");
+    rig.await_equal("t");
 }

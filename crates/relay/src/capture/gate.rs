@@ -49,16 +49,20 @@ impl Gate {
         Ok(())
     }
 
-    pub fn count(&mut self, records: &[u8]) {
+    pub fn count(&mut self, records: &[u8], time: Timestamp) {
         let Some(guard) = &mut self.guard else { return };
         guard.accept(self.state.pins.current().accepted);
-        self.hold = self.hold.take().or(guard.count_all(records, Timestamp::now()));
+        self.hold = self.hold.take().or(guard.count_all(records, time));
     }
 
     /// Returns once all that was counted may be released, which takes the bucket if it must be held.
-    pub async fn clear(&mut self) {
+    /// An epoch that pods are leaving ends in place of that, since a hold would call them all back.
+    pub async fn clear(&mut self) -> Result<(), tablecast_postgres::Error> {
+        let Some(hold) = self.hold.take() else { return Ok(()) };
+        if self.state.newest_snapshot.borrow().is_some_and(|newest| newest.epoch > self.epoch) {
+            return Err(tablecast_postgres::Error::HistoryBroken(hold.message));
+        }
         let pins = &self.state.pins;
-        let Some(hold) = self.hold.take().filter(|_| pins.current().hold.is_none()) else { return };
         tracing::error!(version = %hold.version, "holding the pods: {}", hold.message);
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
         loop {
@@ -66,7 +70,7 @@ impl Gate {
             let stored = pins.refresh_after(async move |history| history.hold(&hold).await).await;
             self.state.report(Concern::Hold, stored.as_ref().err().map(Into::into));
             if stored.is_ok() {
-                return;
+                return Ok(());
             }
             backoff.wait().await;
         }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use tablecast::model::Epoch;
 use tablecast_history::{Durable, Segment};
 use tablecast_postgres::{
@@ -65,7 +66,7 @@ impl Lane {
         let Some(through) = batch.through else {
             // No pod shows part of a transaction, so the check can wait for its end.
             if has_records {
-                self.admit(frame.records(), changes_rows).await?;
+                self.admit(frame.records(), changes_rows, batch).await?;
                 self.feed.push(frame.finish(), None);
             }
             return Ok(());
@@ -75,7 +76,7 @@ impl Lane {
         if through < self.served().through {
             return Ok(());
         }
-        self.admit(frame.records(), changes_rows).await?;
+        self.admit(frame.records(), changes_rows, batch).await?;
         if self.spool.reach(through, as_of, last_commit, batch.nudged || batch.server_waits) {
             // An incremental snapshot ends where a segment does.
             frame.push(Record::Mark { position: through });
@@ -88,9 +89,11 @@ impl Lane {
         Ok(())
     }
 
-    async fn admit(&mut self, records: &[u8], changes_rows: bool) -> Result<()> {
-        self.gate.count(records);
-        self.gate.clear().await;
+    async fn admit(&mut self, records: &[u8], changes_rows: bool, batch: &Batch) -> Result<()> {
+        // By the time of the commits, or a backlog would crowd hours of deletes into one window.
+        let time = Timestamp::from_microsecond(batch.commit_time.unwrap_or_default())?;
+        self.gate.count(records, time);
+        self.gate.clear().await?;
         self.state.captured_bytes.fetch_add(records.len() as u64, Relaxed);
         self.spool.append(records, changes_rows)
     }

@@ -20,7 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use epochs::Epochs;
 use tablecast::model::Epoch;
 use tablecast_history::{History, Owner, Segment};
@@ -98,6 +98,7 @@ impl Drop for Capturing<'_> {
             self.0.report(concern, None);
         }
         let feeds = std::mem::take(&mut self.0.capture().feeds);
+        self.0.capture().unguarded.clear();
         feeds.values().for_each(|feed| feed.close());
     }
 }
@@ -123,19 +124,17 @@ impl Memory {
     }
 }
 
-/// If it `declares_pin`, the file's `pinnedVersion` counts. On a cluster the operator sets the pin.
 pub(crate) async fn run(
     dataset: &ReplicatedDataset,
     state: &Arc<State>,
     first_failure: FirstFailure,
-    declares_pin: bool,
 ) -> Result<()> {
     let sessions = async {
         let mut memory = Memory::default();
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         loop {
             let started = Instant::now();
-            if let Err(error) = attempt(dataset, state, declares_pin, &mut memory).await {
+            if let Err(error) = attempt(dataset, state, &mut memory).await {
                 let is_passing =
                     matches!(error.downcast_ref(), Some(tablecast_postgres::Error::Blocked(_)));
                 if first_failure == FirstFailure::Exit && !memory.has_started && !is_passing {
@@ -158,7 +157,6 @@ pub(crate) async fn run(
 async fn attempt(
     dataset: &ReplicatedDataset,
     state: &Arc<State>,
-    declares_pin: bool,
     memory: &mut Memory,
 ) -> Result<()> {
     let source = Source::from_env()?;
@@ -178,10 +176,6 @@ async fn attempt(
         tokio::time::sleep(STANDBY_POLL).await;
     };
     context.history.claim(&owner).await?;
-    if declares_pin {
-        let version = dataset.spec.pinned_version.as_deref().map(str::parse).transpose();
-        state.pins.declare(version.context("spec.pinnedVersion")?).await?;
-    }
     let epochs = epochs::settle(&context, &mut db, &mut holder, memory).await?;
     memory.has_started = true;
     match holder {

@@ -1,6 +1,7 @@
 //! The records that take the relay's copy to what one snapshot of the database holds.
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use tablecast::{
     Cell, Row, Table,
     model::{MapSchema, row},
@@ -46,7 +47,7 @@ impl<'a> Difference<'a> {
             self.push(Record::Commit { position })?;
         }
         self.segment.append(self.frame.records())?;
-        self.gate.count(self.frame.records());
+        self.gate.count(self.frame.records(), Timestamp::now());
         Ok(std::mem::take(&mut self.frame))
     }
 
@@ -54,7 +55,7 @@ impl<'a> Difference<'a> {
         if self.frame.records().len() >= FRAME_BYTES {
             let full = std::mem::take(&mut self.frame);
             self.segment.append(full.records())?;
-            self.gate.count(full.records());
+            self.gate.count(full.records(), Timestamp::now());
             self.frames.take_if(|frames| frames.len() == SERVED_FRAMES);
             if let Some(frames) = &mut self.frames {
                 frames.push(full);

@@ -312,7 +312,10 @@ impl Poller {
         }
         let (has_changes, mut frame) = (!difference.is_empty(), difference.commit(position)?);
         let Difference { mut segment, frames, .. } = difference;
-        copy.gate.clear().await;
+        if let Err(end) = copy.gate.clear().await {
+            tracing::warn!("a replaced history ends here: {end}");
+            return std::future::pending().await;
+        }
         self.state.captured_bytes.fetch_add(segment.raw_bytes() as u64, Relaxed);
         let unstored = &mut copy.unstored;
         (unstored.through, unstored.as_of) = (position.max(unstored.through), as_of);
