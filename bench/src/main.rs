@@ -1,10 +1,12 @@
 //! Benchmarks beside the fastest peers, measured in the same run. One module is one suite.
 
 mod clients;
+mod examples;
 mod measure;
 mod reader;
 mod report;
 mod snapshot;
+mod valkey;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -21,6 +23,8 @@ struct Arguments {
 enum Suite {
     /// The clients in other languages, beside Rust, SQLite, Valkey and their own maps.
     Clients(clients::Options),
+    /// The examples, beside the same services on Valkey and on Go maps.
+    Examples(examples::Options),
     /// Reading and writing the volume, beside LMDB, SQLite and a hash map.
     Reader(reader::Options),
     /// The size, time and memory of snapshots, beside protobuf and a PostgreSQL subscriber.
@@ -30,11 +34,13 @@ enum Suite {
 fn main() -> Result<()> {
     match Arguments::parse().suite {
         Some(Suite::Clients(options)) => clients::run(&options),
+        Some(Suite::Examples(options)) => examples::run(&options),
         Some(Suite::Reader(options)) => reader::run(&options),
         Some(Suite::Snapshot(options)) => snapshot::run(&options),
         None => {
             reader::run(&reader::Options::parse_from(["reader"]))?;
             clients::run(&clients::Options::parse_from(["clients"]))?;
+            examples::run(&examples::Options::parse_from(["examples"]))?;
             snapshot::run(&snapshot::Options::parse_from(["snapshot"]))
         }
     }

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tablecast_conformance::Client;
 use tablecast_testbed::Postgres;
 
-use crate::{built, cargo, clients, execute};
+use crate::{built, cargo, clients, execute, python};
 
 /// Runs the cases through the clients with these names, or through all.
 pub fn run(names: &[String]) -> Result<()> {
@@ -34,6 +34,6 @@ fn driver(client: Client) -> Result<Command> {
         Client::Go => clients::go_driver(),
         Client::Java => clients::java_driver(),
         Client::Rust => Ok(Command::new(built("debug")?.join("examples/rust-driver"))),
-        _ => bail!("{client:?} has no driver"),
+        Client::Python => python::driver(),
     }
 }

@@ -6,6 +6,7 @@ mod conformance;
 mod demo;
 mod fuzz;
 mod lint;
+mod python;
 mod test;
 
 use std::path::{Path, PathBuf};

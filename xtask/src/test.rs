@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use tablecast_testbed::{Cluster, Minio, Postgres};
 
-use crate::{cargo, clients, execute};
+use crate::{cargo, clients, execute, python};
 
 const OLDEST_POSTGRES: u32 = 14;
 /// The tests that start a cluster, or need Debian's packages or a mount namespace as it does.
@@ -38,6 +38,7 @@ pub fn run(args: &[String]) -> Result<()> {
         clients::test()?;
         // Apart, because the peers turn on features that would compile kube and the AWS SDK again.
         execute(cargo_test().args(["--package", "tablecast-bench"]))?;
+        python::test()?;
         Postgres::builder().version(OLDEST_POSTGRES).install()?;
         eprintln!("Running the database tests again on PostgreSQL {OLDEST_POSTGRES}");
         let version = OLDEST_POSTGRES.to_string();

@@ -1,6 +1,7 @@
 //! The clients in other languages, beside Rust and beside what their users would pick instead.
 
 mod native;
+mod python;
 mod remote;
 
 use std::path::PathBuf;
@@ -42,6 +43,7 @@ enum Language {
     Go,
     Java,
     Rust,
+    Python,
 }
 
 /// The reader suite's table of products, and random keys of its rows.
@@ -58,7 +60,6 @@ struct Stage {
 impl Stage {
     /// Starts a program with two more arguments: the copy's directory, and a file with the keys as
     /// little-endian 64-bit numbers.
-    #[allow(dead_code)]
     fn remote(&self, command: &mut Command) -> Result<Remote> {
         let keys = self.scratch.path().join("keys");
         std::fs::write(&keys, Vec::from_iter(self.keys.iter().flat_map(|key| key.to_le_bytes())))?;
@@ -97,6 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
         Language::Go => native::go(&stage),
         Language::Java => native::java(&stage),
         Language::Rust => rust(&stage),
+        Language::Python => python::run(&stage),
     })
 }
 

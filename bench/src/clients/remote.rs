@@ -1,7 +1,5 @@
 //! Contenders that run in a program of another language.
 
-#![allow(dead_code)]
-
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};

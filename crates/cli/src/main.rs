@@ -2,6 +2,7 @@
 
 mod check;
 mod dataset_file;
+mod fixture;
 mod fleet;
 mod get;
 mod history;
@@ -28,6 +29,7 @@ enum Command {
     Scan(scan::Scan),
     Inspect(inspect::Inspect),
     Pull(history::Pull),
+    Fixture(fixture::Fixture),
     Versions(history::Versions),
     Diff(history::Diff),
     Status(fleet::Status),
@@ -52,6 +54,7 @@ impl Command {
             Self::Get(get) => return get.run(),
             Self::Scan(scan) => scan.run(),
             Self::Inspect(inspect) => inspect.run(),
+            Self::Fixture(fixture) => fixture.run(),
             Self::Pull(pull) => runtime::run(pull.run()),
             Self::Versions(versions) => runtime::run(versions.run()),
             Self::Diff(diff) => runtime::run(diff.run()),

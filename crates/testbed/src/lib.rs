@@ -10,7 +10,9 @@ mod minio;
 mod port;
 mod postgres;
 mod process;
+mod python;
 pub mod tools;
+mod valkey;
 mod wait;
 
 pub use cluster::{Cluster, Network, stage};
@@ -19,5 +21,7 @@ pub use minio::Minio;
 pub use port::free_port;
 pub use postgres::{Postgres, PostgresBuilder, Shutdown};
 pub use process::{Process, output_of};
+pub use python::Python;
 pub use rustix::process::Signal;
+pub use valkey::Valkey;
 pub use wait::{wait_for, wait_until};
