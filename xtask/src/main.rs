@@ -4,6 +4,7 @@ mod chart;
 mod clients;
 mod conformance;
 mod demo;
+mod examples;
 mod fuzz;
 mod lint;
 mod python;
@@ -38,6 +39,9 @@ enum Task {
     /// Test the C, Go and Java clients alone.
     TestNative,
     /// Check the formatting and lints of every language, and the Helm chart.
+    /// Run the examples beside a live writer.
+    Examples,
+    /// Check formatting, clippy's lints and the Helm chart.
     Lint,
     /// Write the CRD, its reference page and the C header from the Rust types.
     Codegen {
@@ -67,6 +71,7 @@ fn main() -> Result<()> {
         Task::Fuzz { target, seconds } => fuzz::run(&target, seconds),
         Task::Conformance { clients } => conformance::run(&clients),
         Task::TestNative => clients::test(),
+        Task::Examples => examples::run(),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.
         Task::Codegen { check } => execute(

@@ -2,6 +2,7 @@
 
 mod generated;
 mod product_card;
+mod warehouse;
 
 use std::path::PathBuf;
 
@@ -29,6 +30,7 @@ pub struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Example {
     ProductCard,
+    Warehouse,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -39,6 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
         let folder = tempfile::Builder::new().prefix("tablecast-bench").tempdir_in(&options.dir)?;
         let run = match example {
             Example::ProductCard => product_card::run,
+            Example::Warehouse => warehouse::run,
         };
         run(folder.path(), options.rows, options.rounds.into())
     })

@@ -19,6 +19,7 @@ mod on_cluster {
     mod outages;
     mod polling;
     mod steering;
+    mod warehouse;
 }
 
 /// An IPv4 cluster on which the chart is installed with these values.
