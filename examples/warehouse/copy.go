@@ -30,7 +30,9 @@ func openCopy(logistics *tablecast.Dataset) (Source, error) {
 
 func (c *copySource) Stock(item int64) ([]Stock, error) { return c.stock.Prefix(item).Collect() }
 
-func (c *copySource) Zones(warehouse int32) ([]Zone, error) { return c.zones.Prefix(warehouse).Collect() }
+func (c *copySource) Zones(warehouse int32) ([]Zone, error) {
+	return c.zones.Prefix(warehouse).Collect()
+}
 
 func (c *copySource) Warehouses(ids []int32) ([]Warehouse, error) {
 	results, err := c.warehouses.GetMany(ids)

@@ -38,10 +38,11 @@ enum Task {
     },
     /// Test the C, Go and Java clients alone.
     TestNative,
-    /// Check the formatting and lints of every language, and the Helm chart.
+    /// Test the Python client alone.
+    TestPython,
     /// Run the examples beside a live writer.
     Examples,
-    /// Check formatting, clippy's lints and the Helm chart.
+    /// Check the formatting and lints of every language, and the Helm chart.
     Lint,
     /// Write the CRD, its reference page and the C header from the Rust types.
     Codegen {
@@ -71,6 +72,7 @@ fn main() -> Result<()> {
         Task::Fuzz { target, seconds } => fuzz::run(&target, seconds),
         Task::Conformance { clients } => conformance::run(&clients),
         Task::TestNative => clients::test(),
+        Task::TestPython => python::test(),
         Task::Examples => examples::run(),
         Task::Lint => lint::run(),
         // The generator is a test, so that it shares the tests' build and no test run misses it.

@@ -13,8 +13,8 @@ use tablecast::{Dataset, Timestamp};
 use tempfile::TempDir;
 
 use crate::measure::{Clock, race};
+use crate::reader::REQUEST;
 use crate::reader::data::{IntKey, random_keys};
-use crate::reader::gets::REQUEST;
 use crate::reader::ours::Ours;
 use crate::report;
 use remote::Remote;

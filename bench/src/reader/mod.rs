@@ -1,7 +1,7 @@
 //! The volume and its reader, beside LMDB, SQLite and an in-process hash map.
 
 pub mod data;
-pub mod gets;
+mod gets;
 pub mod ours;
 pub mod peers;
 mod scans;
@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use crate::report;
 use data::{CompositeKey, IntKey, Keys, TextKey, UuidKey};
+pub use gets::REQUEST;
 use ours::Ours;
 use peers::{Lmdb, Products};
 
