@@ -15,6 +15,9 @@ import (
 
 const request = 200
 
+// zero makes each get wait for the one before, because the compiler does not know its value.
+var zero int64
+
 type priced struct {
 	Price     int64
 	UpdatedAt time.Time
@@ -72,7 +75,7 @@ func (b *bench) inRequests(serve func(*tablecast.View, []int64) int64) func([]in
 func get(view *tablecast.View, keys []int64) (total int64) {
 	products := must(tablecast.TableOf[priced](view, "products"))
 	for _, key := range keys {
-		if row, found, err := products.Get(key); must(found, err) {
+		if row, found, err := products.Get(key + total&zero); must(found, err) {
 			total += row.sum()
 		}
 	}

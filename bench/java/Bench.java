@@ -22,6 +22,8 @@ import java.util.function.ToLongBiFunction;
 /** Java's contenders in the suite "clients". bench/src/clients/remote.rs describes what it is asked. */
 public final class Bench {
   private static final int REQUEST = 200;
+  /** Makes each get wait for the one before, because the compiler does not know its value. */
+  private static long zero;
 
   record Priced(long price, Instant updatedAt) {}
 
@@ -71,7 +73,7 @@ public final class Bench {
     Row row = new Row();
     long total = 0;
     for (long key : keys) {
-      if (table.getInto(row, key)) {
+      if (table.getInto(row, key + (total & zero))) {
         total += sum(row);
       }
     }

@@ -2,70 +2,63 @@ package tablecast
 
 /*
 #cgo pkg-config: tablecast-static
-#include <stdlib.h>
+#include <stdio.h>
 #include <tablecast.h>
 
 // A goroutine may change threads between two calls, so a page brings its error's message along.
 typedef struct {
 	tablecast_status status;
-	char *message;
-	size_t size, count;
+	size_t capacity, size, count;
 	uint64_t cursor;
+	char message[2048];
 } page;
 
-static inline page finish(tablecast_status status, const tablecast_rows *rows) {
-	bool failed = status != TABLECAST_OK && status != TABLECAST_TOO_SMALL;
-	return (page){status, failed ? strdup(tablecast_error()) : NULL, rows->size, rows->count, rows->cursor};
-}
-
-// Go's memory crosses as bytes, in which cgo need not look for pointers.
+// Go's memory crosses as bytes, in which cgo need not look for pointers. Structs cross by their
+// addresses, because copying one that was just written stalls the processor.
 #define VALUES(bytes) ((tablecast_value *)(bytes))
-#define VIEW(number) ((tablecast_view){.id = (number)})
 #define PAGE(call) \
-	tablecast_rows rows = {.values = VALUES(out), .capacity = capacity, .fixed = true, .offsets = true}; \
-	return finish(call, &rows)
+	tablecast_rows rows = {.values = VALUES(out), .capacity = p->capacity, .fixed = true, .offsets = true}; \
+	p->status = call; \
+	p->size = rows.size, p->count = rows.count, p->cursor = rows.cursor; \
+	if (p->status != TABLECAST_OK) snprintf(p->message, sizeof p->message, "%s", tablecast_error())
 
-static page get(uint64_t view, tablecast_table *table, char *key, size_t parts, char *out, size_t capacity) {
-	PAGE(tablecast_get(VIEW(view), table, VALUES(key), parts, &rows));
+static void get(tablecast_view *view, tablecast_table *table, char *key, size_t parts, char *out, page *p) {
+	PAGE(tablecast_get(view, table, VALUES(key), parts, &rows));
 }
 
-static page get_many(uint64_t view, tablecast_table *table, char *keys, size_t parts, size_t count,
-		char *out, size_t capacity) {
-	PAGE(tablecast_get_many(VIEW(view), table, VALUES(keys), parts, count, &rows));
+static void get_many(tablecast_view *view, tablecast_table *table, char *keys, size_t parts, size_t count,
+		char *out, page *p) {
+	PAGE(tablecast_get_many(view, table, VALUES(keys), parts, count, &rows));
 }
 
-static page scan(uint64_t view, tablecast_table *table, uint8_t kind, bool reverse, bool exclude_start,
+static void scan(tablecast_view *view, tablecast_table *table, uint8_t kind, bool reverse, bool exclude_start,
 		bool exclude_end, char *index, char *keys, size_t parts, size_t end_parts, size_t limit,
-		char *out, size_t capacity) {
+		char *out, page *p) {
 	tablecast_query query = {kind, reverse, exclude_start, exclude_end, index,
 		VALUES(keys), parts, VALUES(keys) + parts, end_parts};
-	PAGE(tablecast_scan(VIEW(view), table, &query, limit, &rows));
+	PAGE(tablecast_scan(view, table, &query, limit, &rows));
 }
 
-static page changes(uint64_t view, tablecast_table *table, uint64_t old_view, tablecast_table *old_table,
-		size_t limit, char *out, size_t capacity) {
-	PAGE(tablecast_changes(VIEW(view), table, VIEW(old_view), old_table, limit, &rows));
+static void changes(tablecast_view *view, tablecast_table *table, tablecast_view *old_view,
+		tablecast_table *old_table, size_t limit, char *out, page *p) {
+	PAGE(tablecast_changes(view, table, old_view, old_table, limit, &rows));
 }
 
-static page next(uint64_t view, uint64_t cursor, size_t limit, char *out, size_t capacity) {
-	PAGE(tablecast_next(VIEW(view), cursor, limit, &rows));
+static void next(tablecast_view *view, uint64_t cursor, size_t limit, char *out, page *p) {
+	PAGE(tablecast_next(view, cursor, limit, &rows));
 }
 
-static page tables(uint64_t view, char *out, size_t capacity) {
-	PAGE(tablecast_tables(VIEW(view), &rows));
+static void tables(tablecast_view *view, char *out, page *p) { PAGE(tablecast_tables(view, &rows)); }
+
+static void columns(tablecast_view *view, tablecast_table *table, char *out, page *p) {
+	PAGE(tablecast_columns(view, table, &rows));
 }
 
-static page columns(uint64_t view, tablecast_table *table, char *out, size_t capacity) {
-	PAGE(tablecast_columns(VIEW(view), table, &rows));
+static void indexes(tablecast_view *view, tablecast_table *table, char *out, page *p) {
+	PAGE(tablecast_indexes(view, table, &rows));
 }
 
-static page indexes(uint64_t view, tablecast_table *table, char *out, size_t capacity) {
-	PAGE(tablecast_indexes(VIEW(view), table, &rows));
-}
-
-static page text(char *value, char *out, size_t capacity) {
-	PAGE(tablecast_text(VALUES(value), &rows));
-}
+static void text(char *value, char *out, page *p) { PAGE(tablecast_text(VALUES(value), &rows)); }
 */
 import "C"
 
@@ -233,49 +226,53 @@ func (w watchHandle) poll() (viewHandle, viewHandle, error) {
 	return viewHandle(view), viewHandle(previous), err
 }
 
-func (v viewHandle) close() { C.tablecast_view_close(C.tablecast_view(v)) }
+func (v *viewHandle) native() *C.tablecast_view { return (*C.tablecast_view)(v) }
 
-func (v viewHandle) schemaID() uint64 { return uint64(v.schema) }
+// close takes a copy, because a cleanup must not point into what it cleans up.
+func (v viewHandle) close() { C.tablecast_view_close(v.native()) }
 
-func (v viewHandle) version() string {
+func (v *viewHandle) schemaID() uint64 { return uint64(v.schema) }
+
+func (v *viewHandle) version() string {
 	var text [C.TABLECAST_VERSION_SIZE]C.char
-	C.tablecast_view_version(C.tablecast_view(v), &text[0])
+	C.tablecast_view_version(v.native(), &text[0])
 	return C.GoString(&text[0])
 }
 
-func (v viewHandle) verify() error {
-	return call(func() C.tablecast_status { return C.tablecast_view_verify(C.tablecast_view(v)) })
+func (v *viewHandle) verify() error {
+	return call(func() C.tablecast_status { return C.tablecast_view_verify(v.native()) })
 }
 
 // choose also returns the table's position among the view's.
-func (v viewHandle) choose(name string, columns []string) (*nativeTable, int, error) {
+func (v *viewHandle) choose(name string, columns []string) (*nativeTable, int, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	names, count := cStrings(&pinner, columns)
 	table := new(nativeTable)
 	err := call(func() C.tablecast_status {
-		return C.tablecast_select(C.tablecast_view(v), cString(name), names, count, table)
+		return C.tablecast_select(v.native(), cString(name), names, count, table)
 	})
 	return table, int(table.position), err
 }
 
-func (v viewHandle) rowCount(table *nativeTable) (int64, error) {
+func (v *viewHandle) rowCount(table *nativeTable) (int64, error) {
 	var count C.uint64_t
-	err := call(func() C.tablecast_status { return C.tablecast_row_count(C.tablecast_view(v), table, &count) })
+	err := call(func() C.tablecast_status { return C.tablecast_row_count(v.native(), table, &count) })
 	return int64(count), err
 }
 
-func (v viewHandle) closeCursor(cursor uint64) {
-	C.tablecast_cursor_close(C.tablecast_view(v), C.uint64_t(cursor))
+func (v *viewHandle) closeCursor(cursor uint64) {
+	C.tablecast_cursor_close(v.native(), C.uint64_t(cursor))
 }
 
 // A buffer carries a call's keys to C, and its result back.
 type buffer struct {
 	keys keys
 	// page is the last result: the values of its rows, and then their contents.
-	page   []value
-	rows   int
-	cursor uint64
+	page    []value
+	rows    int
+	cursor  uint64
+	outcome C.page
 }
 
 const (
@@ -297,39 +294,34 @@ func (b *buffer) release() {
 
 func address(values []value) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(values))) }
 
-// fill makes a call, again with more memory until the result fits. The view's cleanup waits for it.
-func (b *buffer) fill(view *View, call func(out *C.char, capacity C.size_t) C.page) error {
+// fill makes a call, again with more memory until the result fits.
+func (b *buffer) fill(call func(out *C.char)) error {
 	for {
-		page := call(address(b.page), C.size_t(cap(b.page)*valueSize))
-		runtime.KeepAlive(view)
-		values := (int(page.size) + valueSize - 1) / valueSize
-		b.rows, b.cursor = int(page.count), uint64(page.cursor)
-		switch page.status {
+		b.outcome.capacity = C.size_t(cap(b.page) * valueSize)
+		call(address(b.page))
+		values := int((b.outcome.size + valueSize - 1) / valueSize)
+		b.rows, b.cursor = int(b.outcome.count), uint64(b.outcome.cursor)
+		switch b.outcome.status {
 		case C.TABLECAST_OK:
 			b.page = b.page[:values]
 			return nil
 		case C.TABLECAST_TOO_SMALL:
 			b.page = make([]value, 2*values)
 		default:
-			return pageFailure(page)
+			return &failure{errorKinds[b.outcome.status], C.GoString(&b.outcome.message[0])}
 		}
 	}
 }
 
-func pageFailure(page C.page) error {
-	defer C.free(unsafe.Pointer(page.message))
-	return &failure{errorKinds[page.status], C.GoString(page.message)}
-}
-
 func (b *buffer) get(view *View, table *nativeTable, parts int) error {
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.get(view.handle.id, table, address(b.keys), C.size_t(parts), out, capacity)
+	return b.fill(func(out *C.char) {
+		C.get(view.handle.native(), table, address(b.keys), C.size_t(parts), out, &b.outcome)
 	})
 }
 
 func (b *buffer) getMany(view *View, table *nativeTable, parts, count int) error {
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.get_many(view.handle.id, table, address(b.keys), C.size_t(parts), C.size_t(count), out, capacity)
+	return b.fill(func(out *C.char) {
+		C.get_many(view.handle.native(), table, address(b.keys), C.size_t(parts), C.size_t(count), out, &b.outcome)
 	})
 }
 
@@ -338,47 +330,46 @@ func (b *buffer) scan(view *View, table *nativeTable, q query, reverse bool, lim
 	if q.indexed {
 		index = cString(q.index)
 	}
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.scan(view.handle.id, table, C.uint8_t(q.kind), C.bool(reverse), C.bool(q.start.exclusive),
+	return b.fill(func(out *C.char) {
+		C.scan(view.handle.native(), table, C.uint8_t(q.kind), C.bool(reverse), C.bool(q.start.exclusive),
 			C.bool(q.end.exclusive), index, address(b.keys), C.size_t(len(q.start.key)),
-			C.size_t(len(q.end.key)), C.size_t(limit), out, capacity)
+			C.size_t(len(q.end.key)), C.size_t(limit), out, &b.outcome)
 	})
 }
 
 func (b *buffer) changes(view *View, table *nativeTable, old *View, oldTable *nativeTable, limit int) error {
-	defer runtime.KeepAlive(old)
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.changes(view.handle.id, table, old.handle.id, oldTable, C.size_t(limit), out, capacity)
+	return b.fill(func(out *C.char) {
+		C.changes(view.handle.native(), table, old.handle.native(), oldTable, C.size_t(limit), out, &b.outcome)
 	})
 }
 
 func (b *buffer) next(view *View, limit int) error {
 	cursor := C.uint64_t(b.cursor)
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.next(view.handle.id, cursor, C.size_t(limit), out, capacity)
+	return b.fill(func(out *C.char) {
+		C.next(view.handle.native(), cursor, C.size_t(limit), out, &b.outcome)
 	})
 }
 
 func (b *buffer) tables(view *View) error {
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.tables(view.handle.id, out, capacity)
+	return b.fill(func(out *C.char) {
+		C.tables(view.handle.native(), out, &b.outcome)
 	})
 }
 
 func (b *buffer) columns(view *View, table *nativeTable) error {
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.columns(view.handle.id, table, out, capacity)
+	return b.fill(func(out *C.char) {
+		C.columns(view.handle.native(), table, out, &b.outcome)
 	})
 }
 
 func (b *buffer) indexes(view *View, table *nativeTable) error {
-	return b.fill(view, func(out *C.char, capacity C.size_t) C.page {
-		return C.indexes(view.handle.id, table, out, capacity)
+	return b.fill(func(out *C.char) {
+		C.indexes(view.handle.native(), table, out, &b.outcome)
 	})
 }
 
 func (b *buffer) text(of *value) error {
-	return b.fill(nil, func(out *C.char, capacity C.size_t) C.page {
-		return C.text((*C.char)(unsafe.Pointer(of)), out, capacity)
+	return b.fill(func(out *C.char) {
+		C.text((*C.char)(unsafe.Pointer(of)), out, &b.outcome)
 	})
 }

@@ -2,7 +2,6 @@ package tablecast
 
 import (
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -66,7 +65,6 @@ func (v *View) selection(table string, columns []string) (*selection, error) {
 }
 
 func (v *View) newSelection(table string, columns []string) (*selection, error) {
-	defer runtime.KeepAlive(v)
 	native, position, err := v.handle.choose(table, columns)
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package tablecast
 
 import (
 	"reflect"
-	"runtime"
 	"slices"
 	"unsafe"
 )
@@ -81,7 +80,6 @@ func (t Table[R]) Indexes() (map[string][]string, error) {
 
 // Count returns the number of rows.
 func (t Table[R]) Count() (int64, error) {
-	defer runtime.KeepAlive(t.view)
 	return t.view.handle.rowCount(t.native)
 }
 

@@ -52,6 +52,5 @@ func (v *View) Tables() ([]string, error) {
 
 // Verify reads the whole copy, and compares it with its checksums.
 func (v *View) Verify() error {
-	defer runtime.KeepAlive(v)
 	return v.handle.verify()
 }

@@ -263,13 +263,13 @@ extern "C" {
 #endif // __cplusplus
 
 // Gives the next page of a scan or of changes: from 1 to `limit` rows.
-tablecast_status tablecast_next(struct tablecast_view view,
+tablecast_status tablecast_next(const struct tablecast_view *view,
                                 uint64_t cursor,
                                 size_t limit,
                                 struct tablecast_rows *rows);
 
 // Ends a scan before its last page. Closing its view does the same.
-void tablecast_cursor_close(struct tablecast_view view, uint64_t cursor);
+void tablecast_cursor_close(const struct tablecast_view *view, uint64_t cursor);
 
 // Opens a dataset by its name, under TABLECAST_DIR or else /var/run/tablecast. A name with a slash
 // in it is a path.
@@ -311,7 +311,7 @@ tablecast_status tablecast_build_fixture(const char *file,
                                          const char *directory);
 
 // Gives the row whose key is these `parts` values, or no row.
-tablecast_status tablecast_get(struct tablecast_view view,
+tablecast_status tablecast_get(const struct tablecast_view *view,
                                const struct tablecast_table *table,
                                const struct tablecast_value *key,
                                size_t parts,
@@ -319,7 +319,7 @@ tablecast_status tablecast_get(struct tablecast_view view,
 
 // Gives a row for each of `count` keys, which are `parts` values each. Where a key has no row, every
 // value's form is TABLECAST_ABSENT. On a large table it is several times faster than a loop.
-tablecast_status tablecast_get_many(struct tablecast_view view,
+tablecast_status tablecast_get_many(const struct tablecast_view *view,
                                     const struct tablecast_table *table,
                                     const struct tablecast_value *keys,
                                     size_t parts,
@@ -334,7 +334,7 @@ void tablecast_rows_free(struct tablecast_rows *rows);
 
 // Gives the first page of a scan: up to `limit` rows. While `rows->cursor` is not zero,
 // tablecast_next has more.
-tablecast_status tablecast_scan(struct tablecast_view view,
+tablecast_status tablecast_scan(const struct tablecast_view *view,
                                 const struct tablecast_table *table,
                                 const struct tablecast_query *query,
                                 size_t limit,
@@ -343,49 +343,49 @@ tablecast_status tablecast_scan(struct tablecast_view view,
 // Gives the first page of the rows of one table that differ between two views, in key order; the
 // cursor is `view`'s. Each has the old row's values and then the new row's, one or the other
 // TABLECAST_ABSENT for an insert or a delete. A table is null if its view lacks it.
-tablecast_status tablecast_changes(struct tablecast_view view,
+tablecast_status tablecast_changes(const struct tablecast_view *view,
                                    const struct tablecast_table *table,
-                                   struct tablecast_view old_view,
+                                   const struct tablecast_view *old_view,
                                    const struct tablecast_table *old_table,
                                    size_t limit,
                                    struct tablecast_rows *rows);
 
 // Selects `count` columns of the table whose `name` is written as in SQL. With a count of zero it
 // selects them all.
-tablecast_status tablecast_select(struct tablecast_view view,
+tablecast_status tablecast_select(const struct tablecast_view *view,
                                   const char *name,
                                   const char *const *columns,
                                   size_t count,
                                   struct tablecast_table *table);
 
 // Gives a row for each table: its name, as in SQL and with its schema.
-tablecast_status tablecast_tables(struct tablecast_view view, struct tablecast_rows *rows);
+tablecast_status tablecast_tables(const struct tablecast_view *view, struct tablecast_rows *rows);
 
 // Gives a row for each selected column: its name, its type's name, a null of its type, and its
 // position in the table's key or else null.
-tablecast_status tablecast_columns(struct tablecast_view view,
+tablecast_status tablecast_columns(const struct tablecast_view *view,
                                    const struct tablecast_table *table,
                                    struct tablecast_rows *rows);
 
 // Gives a row for each column of each index: the index's name, and the column's.
-tablecast_status tablecast_indexes(struct tablecast_view view,
+tablecast_status tablecast_indexes(const struct tablecast_view *view,
                                    const struct tablecast_table *table,
                                    struct tablecast_rows *rows);
 
 // Gives the number of the table's rows.
-tablecast_status tablecast_row_count(struct tablecast_view view,
+tablecast_status tablecast_row_count(const struct tablecast_view *view,
                                      const struct tablecast_table *table,
                                      uint64_t *count);
 
 // Lets go of the view's files and its unfinished scans.
-void tablecast_view_close(struct tablecast_view view);
+void tablecast_view_close(const struct tablecast_view *view);
 
 // Writes the view's version, in TABLECAST_VERSION_SIZE bytes, also once the view is closed. It
 // names the same state in every pod, and the texts sort as the versions do.
-tablecast_status tablecast_view_version(struct tablecast_view view, char *text);
+tablecast_status tablecast_view_version(const struct tablecast_view *view, char *text);
 
 // Reads the whole copy, and compares it with its checksums.
-tablecast_status tablecast_view_verify(struct tablecast_view view);
+tablecast_status tablecast_view_verify(const struct tablecast_view *view);
 
 // Watches `count` tables from now on.
 tablecast_status tablecast_watch_open(struct tablecast_dataset dataset,

@@ -12,7 +12,7 @@ use crate::error::{
 };
 use crate::output::{Output, Writer};
 use crate::schema::Column;
-use crate::view::{VIEWS, ViewHandle};
+use crate::view::{ViewHandle, opened};
 
 /// A change's old row and its new one. A scan has only new ones.
 pub(crate) type Pair = [Option<Row<'static>>; 2];
@@ -94,13 +94,13 @@ impl Cursors {
 /// Gives the next page of a scan or of changes: from 1 to `limit` rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_next(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     cursor: u64,
     limit: usize,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let (rows, open, number) = (given(rows)?, VIEWS.get(view.id)?, cursor);
+        let (rows, open, number) = (given(rows)?, opened(view)?, cursor);
         let cursor = open.cursors.lock().remove(&number);
         let mut cursor =
             cursor.ok_or_else(|| Failure::new(TABLECAST_CLOSED, "the scan has ended"))?;
@@ -115,9 +115,9 @@ pub unsafe extern "C" fn tablecast_next(
 
 /// Ends a scan before its last page. Closing its view does the same.
 #[unsafe(no_mangle)]
-pub extern "C" fn tablecast_cursor_close(view: ViewHandle, cursor: u64) {
+pub extern "C" fn tablecast_cursor_close(view: Option<&ViewHandle>, cursor: u64) {
     guarded(|| {
-        if let Ok(open) = VIEWS.get(view.id) {
+        if let Ok(open) = opened(view) {
             open.cursors.lock().remove(&cursor);
         }
         Ok(())

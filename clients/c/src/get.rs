@@ -13,7 +13,7 @@ use crate::value::{
     Given, Givens, TABLECAST_BYTEA, TABLECAST_INT2, TABLECAST_INT8, TABLECAST_TEXT, TABLECAST_UUID,
     Value,
 };
-use crate::view::{VIEWS, ViewHandle};
+use crate::view::{ViewHandle, opened};
 
 const INTEGER: RangeInclusive<u8> = TABLECAST_INT2..=TABLECAST_INT8;
 const TEXT: RangeInclusive<u8> = TABLECAST_TEXT..=TABLECAST_TEXT;
@@ -22,14 +22,14 @@ const BYTES: RangeInclusive<u8> = TABLECAST_UUID..=TABLECAST_BYTEA;
 /// Gives the row whose key is these `parts` values, or no row.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_get(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     key: *const Value,
     parts: usize,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let (rows, open) = (given(rows)?, VIEWS.get(view.id)?);
+        let (rows, open) = (given(rows)?, opened(view)?);
         let (table, columns) = given(table)?.find(&open.view)?;
         // SAFETY: the header's rule for pointers.
         let key = unsafe { Givens::new(key, parts, rows.offsets) }?;
@@ -60,7 +60,7 @@ fn get_by_other_key<'a>(table: Table<'a>, key: Givens<'_>) -> Result<Option<Row<
 /// value's form is TABLECAST_ABSENT. On a large table it is several times faster than a loop.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_get_many(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     keys: *const Value,
     parts: usize,
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn tablecast_get_many(
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let (rows, open) = (given(rows)?, VIEWS.get(view.id)?);
+        let (rows, open) = (given(rows)?, opened(view)?);
         let (table, columns) = given(table)?.find(&open.view)?;
         if parts == 0 && count > 0 {
             return Err(Failure::new(TABLECAST_BAD_KEY, "the keys have no parts"));

@@ -12,7 +12,7 @@ use crate::key::{self, Part};
 use crate::output::Output;
 use crate::schema::Selection;
 use crate::value::{Givens, Value};
-use crate::view::{VIEWS, ViewHandle};
+use crate::view::{ViewHandle, opened};
 
 /// The rows whose keys start with the columns in `key`; with no parts, every row.
 pub const TABLECAST_PREFIX: u8 = 0;
@@ -49,14 +49,14 @@ pub struct Query {
 /// tablecast_next has more.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_scan(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     query: Option<&Query>,
     limit: usize,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let (rows, query, open) = (given(rows)?, given(query)?, VIEWS.get(view.id)?);
+        let (rows, query, open) = (given(rows)?, given(query)?, opened(view)?);
         // SAFETY: the cursor ends in this call, or goes to `open.cursors`.
         let (table, columns) = given(table)?.find(unsafe { for_cursor(&open.view) })?;
         // SAFETY: the header's rule for pointers.
@@ -111,15 +111,15 @@ fn source(
 /// TABLECAST_ABSENT for an insert or a delete. A table is null if its view lacks it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_changes(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
-    old_view: ViewHandle,
+    old_view: Option<&ViewHandle>,
     old_table: Option<&Selection>,
     limit: usize,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let (open, other) = (VIEWS.get(view.id)?, Box::new(VIEWS.get(old_view.id)?.view.clone()));
+        let (open, other) = (opened(view)?, Box::new(opened(old_view)?.view.clone()));
         // SAFETY: the cursor owns `other`, and ends in this call or goes to `open.cursors`.
         let (view, old_view) = unsafe { (for_cursor(&open.view), for_cursor(&other)) };
         let new = table.map(|table| table.find(view)).transpose()?;

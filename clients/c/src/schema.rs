@@ -12,7 +12,7 @@ use crate::error::{
 };
 use crate::output::Output;
 use crate::value::{Payload, TABLECAST_NULL, Value};
-use crate::view::{VIEWS, ViewHandle};
+use crate::view::{ViewHandle, opened};
 
 /// As many as a query can return in PostgreSQL.
 pub const TABLECAST_MAX_COLUMNS: usize = 1664;
@@ -79,7 +79,7 @@ impl Selection {
 /// selects them all.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_select(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     name: *const c_char,
     columns: *const *const c_char,
     count: usize,
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn tablecast_select(
     guarded(|| {
         // SAFETY: the header's rule for pointers.
         let (name, names, out) = unsafe { (text(name)?, texts(columns, count)?, place(table)?) };
-        let open = VIEWS.get(view.id)?;
+        let open = opened(view)?;
         let table = open.view.table(name)?;
         let known = &table.schema().columns;
         let width = if count == 0 { known.len() } else { count };
@@ -117,9 +117,12 @@ pub unsafe extern "C" fn tablecast_select(
 
 /// Gives a row for each table: its name, as in SQL and with its schema.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tablecast_tables(view: ViewHandle, rows: Option<&mut Output>) -> Status {
+pub unsafe extern "C" fn tablecast_tables(
+    view: Option<&ViewHandle>,
+    rows: Option<&mut Output>,
+) -> Status {
     guarded(|| {
-        let open = VIEWS.get(view.id)?;
+        let open = opened(view)?;
         let tables = &open.view.schema().tables;
         given(rows)?.fill(tables.len(), 1, |writer| {
             tables.iter().try_for_each(|table| writer.text(Some(table.name.to_string().as_bytes())))
@@ -131,12 +134,12 @@ pub unsafe extern "C" fn tablecast_tables(view: ViewHandle, rows: Option<&mut Ou
 /// position in the table's key or else null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_columns(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let open = VIEWS.get(view.id)?;
+        let open = opened(view)?;
         let (table, columns) = given(table)?.find(&open.view)?;
         given(rows)?.fill(columns.len(), 4, |writer| {
             for column in columns {
@@ -157,12 +160,12 @@ pub unsafe extern "C" fn tablecast_columns(
 /// Gives a row for each column of each index: the index's name, and the column's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_indexes(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     rows: Option<&mut Output>,
 ) -> Status {
     guarded(|| {
-        let open = VIEWS.get(view.id)?;
+        let open = opened(view)?;
         let schema = given(table)?.find(&open.view)?.0.schema();
         let pairs = schema.indexes.iter().flat_map(|index| {
             index.columns.iter().map(|&column| [&index.name, &schema.columns[column].name])
@@ -176,12 +179,12 @@ pub unsafe extern "C" fn tablecast_indexes(
 /// Gives the number of the table's rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tablecast_row_count(
-    view: ViewHandle,
+    view: Option<&ViewHandle>,
     table: Option<&Selection>,
     count: *mut u64,
 ) -> Status {
     guarded(|| {
-        let open = VIEWS.get(view.id)?;
+        let open = opened(view)?;
         // SAFETY: the header's rule for pointers.
         unsafe { place(count) }?.write(given(table)?.find(&open.view)?.0.row_count()?);
         Ok(())

@@ -5,10 +5,10 @@ use std::ffi::c_char;
 use tablecast::model::Epoch;
 use tablecast::{Version, View};
 
-use crate::arguments::place;
+use crate::arguments::{given, place};
 use crate::cursor::Cursors;
 use crate::error::{Result, Status, guarded};
-use crate::handles::Handles;
+use crate::handles::{Handles, InUse};
 
 /// The bytes of a version's text, with its zero.
 pub const TABLECAST_VERSION_SIZE: usize = 35;
@@ -45,11 +45,16 @@ impl ViewHandle {
     }
 }
 
+#[inline(always)]
+pub(crate) fn opened(view: Option<&ViewHandle>) -> Result<InUse<'static, OpenView>> {
+    VIEWS.get(given(view)?.id)
+}
+
 /// Lets go of the view's files and its unfinished scans.
 #[unsafe(no_mangle)]
-pub extern "C" fn tablecast_view_close(view: ViewHandle) {
+pub extern "C" fn tablecast_view_close(view: Option<&ViewHandle>) {
     guarded(|| {
-        VIEWS.close(view.id);
+        VIEWS.close(given(view)?.id);
         Ok(())
     });
 }
@@ -57,8 +62,12 @@ pub extern "C" fn tablecast_view_close(view: ViewHandle) {
 /// Writes the view's version, in TABLECAST_VERSION_SIZE bytes, also once the view is closed. It
 /// names the same state in every pod, and the texts sort as the versions do.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tablecast_view_version(view: ViewHandle, text: *mut c_char) -> Status {
+pub unsafe extern "C" fn tablecast_view_version(
+    view: Option<&ViewHandle>,
+    text: *mut c_char,
+) -> Status {
     guarded(|| {
+        let view = given(view)?;
         let epoch = Epoch { number: (view.epoch >> 32) as u32, nonce: view.epoch as u32 };
         let version = Version { epoch, position: view.position }.to_string();
         // SAFETY: the header's rule for pointers.
@@ -70,6 +79,6 @@ pub unsafe extern "C" fn tablecast_view_version(view: ViewHandle, text: *mut c_c
 
 /// Reads the whole copy, and compares it with its checksums.
 #[unsafe(no_mangle)]
-pub extern "C" fn tablecast_view_verify(view: ViewHandle) -> Status {
-    guarded(|| Ok(VIEWS.get(view.id)?.view.verify().map(drop)?))
+pub extern "C" fn tablecast_view_verify(view: Option<&ViewHandle>) -> Status {
+    guarded(|| Ok(opened(view)?.view.verify().map(drop)?))
 }

@@ -23,7 +23,7 @@ static tablecast_table products;
 static tablecast_view view_with_products(void) {
   tablecast_view view;
   OK(tablecast_view_open(dataset, &view));
-  OK(tablecast_select(view, "products", (const char *[]){"title", "price", "tags"}, 3, &products));
+  OK(tablecast_select(&view, "products", (const char *[]){"title", "price", "tags"}, 3, &products));
   return view;
 }
 
@@ -31,9 +31,9 @@ static void a_row_outlives_its_view(void) {
   tablecast_view view = view_with_products();
   tablecast_rows rows = {0}, text = {0};
   tablecast_value key = tablecast_integer_key(1);
-  OK(tablecast_get(view, &products, &key, 1, &rows));
-  OK(tablecast_view_verify(view));
-  tablecast_view_close(view);
+  OK(tablecast_get(&view, &products, &key, 1, &rows));
+  OK(tablecast_view_verify(&view));
+  tablecast_view_close(&view);
   EXPECT(rows.count == 1 && strcmp(rows.values[0].as.text, "Kettle") == 0);
   EXPECT(rows.values[1].as.integer == 1999 && rows.values[1].scale == 2);
   EXPECT(rows.values[2].length == 2 && strcmp(rows.values[2].as.elements[1].as.text, "né") == 0);
@@ -52,9 +52,9 @@ static void fixed_memory_of_any_size_is_never_overrun(void) {
   for (size_t capacity = 0; capacity < 512; capacity++) {
     memcpy(memory, untouched, sizeof memory);
     tablecast_rows rows = {.values = memory, .capacity = capacity, .fixed = true};
-    tablecast_status status = tablecast_scan(view, &products, &(tablecast_query){.reverse = true}, 9, &rows);
+    tablecast_status status = tablecast_scan(&view, &products, &(tablecast_query){.reverse = true}, 9, &rows);
     char initials[4] = {0};
-    for (size_t seen = 0; status == TABLECAST_OK; status = tablecast_next(view, rows.cursor, 9, &rows)) {
+    for (size_t seen = 0; status == TABLECAST_OK; status = tablecast_next(&view, rows.cursor, 9, &rows)) {
       for (size_t at = 0; at < rows.count && seen < 3; at++) initials[seen++] = *memory[3 * at].as.text;
       if (!rows.cursor) break;
     }
@@ -67,7 +67,7 @@ static void fixed_memory_of_any_size_is_never_overrun(void) {
     }
   }
   EXPECT(refused > 48 && refused < 256);
-  tablecast_view_close(view);
+  tablecast_view_close(&view);
 }
 
 static void bad_arguments_are_errors(void) {
@@ -77,24 +77,24 @@ static void bad_arguments_are_errors(void) {
   tablecast_watch watch;
   EXPECT(tablecast_open(NULL, &dataset) == TABLECAST_INVALID);
   EXPECT(tablecast_view_open(dataset, NULL) == TABLECAST_INVALID);
-  EXPECT(tablecast_get(view, NULL, &key, 1, &rows) == TABLECAST_INVALID);
-  EXPECT(tablecast_get(view, &products, NULL, 1, &rows) == TABLECAST_INVALID);
-  EXPECT(tablecast_get(view, &products, &key, 1, NULL) == TABLECAST_INVALID);
-  EXPECT(tablecast_get(view, &products, &unknown, 1, &rows) == TABLECAST_INVALID);
-  EXPECT(tablecast_get(view, &products, &not_utf8, 1, &rows) == TABLECAST_BAD_KEY);
-  EXPECT(tablecast_get(view, &products, &key, 0, &rows) == TABLECAST_BAD_KEY);
-  EXPECT(tablecast_get((tablecast_view){0}, &products, &key, 1, &rows) == TABLECAST_CLOSED);
-  EXPECT(tablecast_scan(view, &products, &(tablecast_query){0}, 0, &rows) == TABLECAST_INVALID);
-  EXPECT(tablecast_scan(view, &products, &(tablecast_query){.kind = 9}, 1, &rows) == TABLECAST_INVALID);
-  EXPECT(tablecast_changes(view, &products, view, NULL, 1, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_get(&view, NULL, &key, 1, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_get(&view, &products, NULL, 1, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_get(&view, &products, &key, 1, NULL) == TABLECAST_INVALID);
+  EXPECT(tablecast_get(&view, &products, &unknown, 1, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_get(&view, &products, &not_utf8, 1, &rows) == TABLECAST_BAD_KEY);
+  EXPECT(tablecast_get(&view, &products, &key, 0, &rows) == TABLECAST_BAD_KEY);
+  EXPECT(tablecast_get(&(tablecast_view){0}, &products, &key, 1, &rows) == TABLECAST_CLOSED);
+  EXPECT(tablecast_scan(&view, &products, &(tablecast_query){0}, 0, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_scan(&view, &products, &(tablecast_query){.kind = 9}, 1, &rows) == TABLECAST_INVALID);
+  EXPECT(tablecast_changes(&view, &products, &view, NULL, 1, &rows) == TABLECAST_INVALID);
   EXPECT(tablecast_watch_open(dataset, NULL, 0, &watch) == TABLECAST_INVALID);
   EXPECT(tablecast_wait_for_version(dataset, "soon", 0, &view) == TABLECAST_INVALID);
   EXPECT(strstr(tablecast_error(), "\"soon\" is not a version"));
 
-  OK(tablecast_scan(view, &products, &(tablecast_query){0}, 1, &rows));
-  tablecast_cursor_close(view, rows.cursor);
-  EXPECT(tablecast_next(view, rows.cursor, 1, &rows) == TABLECAST_CLOSED);
-  tablecast_view_close(view);
+  OK(tablecast_scan(&view, &products, &(tablecast_query){0}, 1, &rows));
+  tablecast_cursor_close(&view, rows.cursor);
+  EXPECT(tablecast_next(&view, rows.cursor, 1, &rows) == TABLECAST_CLOSED);
+  tablecast_view_close(&view);
   tablecast_rows_free(&rows);
 }
 
@@ -105,10 +105,10 @@ static void a_table_from_another_schema_is_refused(void) {
   OK(tablecast_build_fixture(fixture, directory));
   OK(tablecast_view_open(dataset, &after));
   EXPECT(after.schema != before.schema);
-  EXPECT(tablecast_get(after, &products, &key, 1, &rows) == TABLECAST_SCHEMA_CHANGED);
-  OK(tablecast_get(before, &products, &key, 1, &rows));
-  tablecast_view_close(before);
-  tablecast_view_close(after);
+  EXPECT(tablecast_get(&after, &products, &key, 1, &rows) == TABLECAST_SCHEMA_CHANGED);
+  OK(tablecast_get(&before, &products, &key, 1, &rows));
+  tablecast_view_close(&before);
+  tablecast_view_close(&after);
   tablecast_rows_free(&rows);
 }
 
@@ -118,7 +118,7 @@ static void *read_until_closed(void *view) {
   tablecast_rows rows = {0};
   tablecast_status status;
   for (int round = 0;; round++) {
-    status = tablecast_scan(*(tablecast_view *)view, &products, &(tablecast_query){0}, 1, &rows);
+    status = tablecast_scan(view, &products, &(tablecast_query){0}, 1, &rows);
     if (round == 0) pthread_barrier_wait(&has_read);
     if (status != TABLECAST_OK) break;
     EXPECT(strcmp(rows.values[0].as.text, "Kettle") == 0);
@@ -137,7 +137,7 @@ static void closing_a_view_ends_another_threads_reads(void) {
     pthread_t reader;
     EXPECT(pthread_create(&reader, NULL, read_until_closed, &view) == 0);
     pthread_barrier_wait(&has_read);
-    tablecast_view_close(view);
+    tablecast_view_close(&view);
     pthread_join(reader, NULL);
     OK(tablecast_open(directory, &dataset));
   }

@@ -78,7 +78,7 @@ static void choose_columns(char *columns) {
 }
 
 static void select_columns(tablecast_view view, const char *name, tablecast_table *selected) {
-  check(tablecast_select(view, name, (const char *const *)names, width, selected));
+  check(tablecast_select(&view, name, (const char *const *)names, width, selected));
 }
 
 static void print_hex(const tablecast_value *value) {
@@ -155,7 +155,7 @@ static void print_row(const tablecast_value *row) {
 
 static bool next_page(tablecast_view view) {
   if (!rows.cursor) return false;
-  check(tablecast_next(view, rows.cursor, PAGE, &rows));
+  check(tablecast_next(&view, rows.cursor, PAGE, &rows));
   return true;
 }
 
@@ -170,7 +170,7 @@ static void print_pages(tablecast_view view) {
 
 static void print_version(tablecast_view view) {
   char version[TABLECAST_VERSION_SIZE];
-  check(tablecast_view_version(view, version));
+  check(tablecast_view_version(&view, version));
   fputs(version, out);
 }
 
@@ -187,7 +187,7 @@ static void scan(tablecast_view view, char **words) {
     query.kind = IS(words[2], "prefix") ? TABLECAST_PREFIX : TABLECAST_STARTS_WITH;
     query.parts = key(words[3]);
   }
-  check(tablecast_scan(view, &table, &query, PAGE, &rows));
+  check(tablecast_scan(&view, &table, &query, PAGE, &rows));
 }
 
 static void find(tablecast_view view, char **words, size_t count) {
@@ -197,11 +197,11 @@ static void find(tablecast_view view, char **words, size_t count) {
   if (IS(words[0], "scan")) {
     scan(view, words + 4);
   } else if (IS(words[0], "get")) {
-    check(tablecast_get(view, &table, parts, key(words[4]), &rows));
+    check(tablecast_get(&view, &table, parts, key(words[4]), &rows));
     if (rows.count == 0) fputs("none", out);
   } else {
     for (size_t at = 4; at < count; at++) length = key(words[at]);
-    check(tablecast_get_many(view, &table, parts, length, count - 4, &rows));
+    check(tablecast_get_many(&view, &table, parts, length, count - 4, &rows));
   }
   print_pages(view);
 }
@@ -217,15 +217,15 @@ static void start_watch(char **tables, size_t count) {
   tablecast_watch_close(watch);
   watch = opened;
   check(tablecast_watch_view(watch, &view));
-  check(tablecast_tables(view, &rows));
+  check(tablecast_tables(&view, &rows));
   while (watched_count > 0) free(watched[--watched_count]);
   for (; watched_count < count; watched_count++) {
-    check(tablecast_select(view, tables[watched_count], NULL, 0, &table));
+    check(tablecast_select(&view, tables[watched_count], NULL, 0, &table));
     watched[watched_count] = strdup(rows.values[table.position].as.text);
   }
   qsort(watched, count, sizeof *watched, by_name);
   print_version(view);
-  tablecast_view_close(view);
+  tablecast_view_close(&view);
 }
 
 static void next_update(int64_t timeout) {
@@ -241,7 +241,7 @@ static void next_update(int64_t timeout) {
     if (number > 0 && IS(watched[number], watched[number - 1])) continue;
     select_columns(view, watched[number], &table);
     select_columns(previous, watched[number], &old_table);
-    check(tablecast_changes(view, &table, previous, &old_table, PAGE, &rows));
+    check(tablecast_changes(&view, &table, &previous, &old_table, PAGE, &rows));
     do {
       for (size_t at = 0; at < rows.count; at++) {
         fprintf(out, ";%s:", watched[number]);
@@ -251,8 +251,8 @@ static void next_update(int64_t timeout) {
       }
     } while (next_page(view));
   }
-  tablecast_view_close(view);
-  tablecast_view_close(previous);
+  tablecast_view_close(&view);
+  tablecast_view_close(&previous);
 }
 
 static void print_held(void) {
@@ -277,18 +277,18 @@ static bool act(char **words, tablecast_view *slot) {
   } else if (IS(words[0], "wait_lsn")) {
     check(tablecast_wait_for_lsn(dataset, words[2], atoll(words[3]), slot));
   } else if (IS(words[0], "close")) {
-    tablecast_view_close(view);
+    tablecast_view_close(&view);
   } else if (IS(words[0], "leak")) {
     tablecast_view lost;
     for (int left = atoi(words[1]); left > 0; left--) check(tablecast_view_open(dataset, &lost));
   } else if (IS(words[0], "hold")) {
-    check(tablecast_select(view, words[2], NULL, 0, &table));
-    check(tablecast_columns(view, &table, &held_columns));
-    check(tablecast_get(view, &table, parts, key(words[3]), &held));
+    check(tablecast_select(&view, words[2], NULL, 0, &table));
+    check(tablecast_columns(&view, &table, &held_columns));
+    check(tablecast_get(&view, &table, parts, key(words[3]), &held));
   } else {
     return false;
   }
-  if (slot->id != view.id) tablecast_view_close(view);
+  if (slot->id != view.id) tablecast_view_close(&view);
   return true;
 }
 
@@ -304,8 +304,8 @@ static void answer(char **words, size_t count) {
     check(tablecast_age(dataset, &age));
     fprintf(out, "%" PRId64, age / 1000);
   } else if (IS(words[0], "count")) {
-    check(tablecast_select(*slot, words[2], NULL, 0, &table));
-    check(tablecast_row_count(*slot, &table, &row_count));
+    check(tablecast_select(slot, words[2], NULL, 0, &table));
+    check(tablecast_row_count(slot, &table, &row_count));
     fprintf(out, "%" PRIu64, row_count);
   } else if (IS(words[0], "watch")) {
     start_watch(words + 1, count - 1);

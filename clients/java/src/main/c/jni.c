@@ -11,7 +11,7 @@
       __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jclass owner, __VA_ARGS__)
 #define AT(address) ((void *)(intptr_t)(address))
 #define DATASET(number) ((tablecast_dataset){(uint64_t)(number)})
-#define VIEW(number) ((tablecast_view){.id = (uint64_t)(number)})
+#define VIEW(number) (&(tablecast_view){.id = (uint64_t)(number)})
 #define WATCH(number) ((tablecast_watch){(uint64_t)(number)})
 #define CHECK(call) check(env, owner, call)
 
@@ -103,7 +103,7 @@ METHOD(void, closeView, jlong view) { tablecast_view_close(VIEW(view)); }
 METHOD(jstring, version, jlong epoch, jlong position) {
   char text[TABLECAST_VERSION_SIZE];
   tablecast_view view = {.epoch = (uint64_t)epoch, .position = (uint64_t)position};
-  return CHECK(tablecast_view_version(view, text)) ? (*env)->NewStringUTF(env, text) : NULL;
+  return CHECK(tablecast_view_version(&view, text)) ? (*env)->NewStringUTF(env, text) : NULL;
 }
 
 METHOD(void, verify, jlong view) { CHECK(tablecast_view_verify(VIEW(view))); }

@@ -147,13 +147,9 @@ public final class Table<R> {
   }
 
   private List<Optional<R>> results(Page page) {
-    List<Optional<R>> results = new ArrayList<>(page.rows());
-    for (int row = 0; row < page.rows(); row++) {
-      int at = row * selection.stride;
-      boolean absent = Values.form(page.data(), at) == Native.ABSENT;
-      results.add(absent ? Optional.empty() : Optional.of(reader.apply(new Row(selection, page.data(), at))));
-    }
-    return results;
+    List<Optional<R>> batch = new Batch<>(selection, reader, page);
+    // A record is built once, and any error shows now. A Row cannot fail, and costs least if made on demand.
+    return reader == View.AS_ROW ? batch : List.copyOf(batch);
   }
 
   /** Every row, in key order. */

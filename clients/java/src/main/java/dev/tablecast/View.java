@@ -13,6 +13,8 @@ import java.util.stream.Stream;
  * sidecar has replaced keep taking space; one that is not closed holds them until it is collected.
  */
 public final class View implements AutoCloseable {
+  static final Function<Row, Row> AS_ROW = row -> row;
+
   final long id;
   private final Schema schema;
   private final long epoch;
@@ -37,7 +39,7 @@ public final class View implements AutoCloseable {
    * copied, so naming few is quicker.
    */
   public Table<Row> table(String name, String... columns) {
-    return new Table<>(this, selection(name, columns), Function.identity());
+    return new Table<>(this, selection(name, columns), AS_ROW);
   }
 
   /**
