@@ -9,7 +9,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --locked --release --bin tablecast \
     && install -s target/release/tablecast /tablecast \
-    && clients/c/install.sh /opt/tablecast
+    && clients/c/install.sh /opt/tablecast \
+    && strip --strip-debug /opt/tablecast/lib/libtablecast.a /opt/tablecast/lib/libtablecast.so.0
 
 FROM ${BASE_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

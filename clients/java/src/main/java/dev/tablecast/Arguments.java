@@ -133,8 +133,6 @@ final class Arguments {
       set(at, time.toInstant(ZoneOffset.UTC));
     } else if (part instanceof OffsetDateTime || part instanceof ZonedDateTime) {
       set(at, Instant.from((Temporal) part));
-    } else if (part instanceof Enum<?> label) {
-      set(at, label.toString());
     } else {
       throw badKey("a part of the key is a " + part.getClass().getTypeName() + ", which suits no column");
     }

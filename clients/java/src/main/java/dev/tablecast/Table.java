@@ -15,7 +15,7 @@ import java.util.function.Function;
  *
  * <p>A key is its parts, or one list of them. A part is an integer, float, Boolean, BigDecimal, BigInteger,
  * UUID, byte[], LocalDate, LocalTime, LocalDateTime, Instant, OffsetDateTime or ZonedDateTime, for a column of
- * that kind; an enum, for the label that it prints as; or a String, which is read as a value of any column's type.
+ * that kind; or a String, which is read as a value of any column's type.
  */
 public final class Table<R> {
   final View view;
