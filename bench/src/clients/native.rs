@@ -12,7 +12,7 @@ use tablecast_testbed::output_of;
 use super::remote::Remote;
 use super::{GETS, Stage};
 use crate::measure::{Clock, race};
-use crate::reader::gets::REQUEST;
+use crate::reader::REQUEST;
 use crate::report::{self, peer};
 
 fn sources(language: &str) -> PathBuf {
