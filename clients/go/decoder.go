@@ -22,8 +22,10 @@ var (
 // plainScalar returns zero if the type does not read the column as a scalar, or has its own way to.
 func plainScalar(t reflect.Type, column value) scalar {
 	s, pointer := scalarOf(t), reflect.PointerTo(t)
-	parses := pointer.Implements(scannerType) || pointer.Implements(textUnmarshalerType)
-	if !s.suits(&column) || parses && (s == asString || s == asBytes) {
+	// A uuid type would only parse the same bytes back from their text.
+	scans := pointer.Implements(scannerType) && s != asUUID
+	parses := pointer.Implements(textUnmarshalerType) && (s == asString || s == asBytes)
+	if !s.suits(&column) || scans || parses {
 		return 0
 	}
 	return s

@@ -83,8 +83,10 @@ fn go_get(native: &Native, outside: &Path) -> Result<()> {
     let (local, author) = (outside.display(), "[user]\nname = test\nemail = test@example.test");
     let redirect = format!("[url \"file://{local}/\"]\ninsteadOf = https://example.test/");
     fs::write(&settings, format!("{author}\n{redirect}\n"))?;
-    let git =
-        [("GIT_CONFIG_GLOBAL", settings.as_os_str()), ("GIT_ALLOW_PROTOCOL", "file:https".as_ref())];
+    let git = [
+        ("GIT_CONFIG_GLOBAL", settings.as_os_str()),
+        ("GIT_ALLOW_PROTOCOL", "file:https".as_ref()),
+    ];
     for words in ["init --quiet --initial-branch=main", "add .", "commit --quiet --message=Go"] {
         execute(Command::new("git").args(words.split(' ')).envs(git).current_dir(&repository))?;
     }

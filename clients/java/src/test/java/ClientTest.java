@@ -12,6 +12,7 @@ import dev.tablecast.Update;
 import dev.tablecast.View;
 import dev.tablecast.Watch;
 import java.io.IOException;
+import java.lang.management.BufferPoolMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.ref.Reference;
 import java.math.BigDecimal;
@@ -20,6 +21,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.LocalDate;
+import java.util.AbstractList;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -33,6 +35,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
 
 /**
@@ -57,6 +60,7 @@ public final class ClientTest {
       aRecordThatDoesNotFitSaysWhy(view);
       keysAndBatchesTakeManyTypes(view);
       gettingIntoARowAllocatesNothingAndSparesOtherRows(view);
+      moreCallsThanThePoolHasSlotsReuseTheirMemory(view);
     }
     rowsOfAnySizeCrossPages();
     closingAViewEndsOtherThreadsReads();
@@ -124,6 +128,36 @@ public final class ClientTest {
     equal(total, 100_000L * (2 - 500_000));
     equal(products.getInto(row, 9), false);
     fails(() -> row.getLong("id"), Kind.INVALID, "empty");
+  }
+
+  private static void moreCallsThanThePoolHasSlotsReuseTheirMemory(View view) {
+    Table<Row> products = view.table("products", "id");
+    LongSupplier buffers = () -> ManagementFactory.getPlatformMXBeans(BufferPoolMXBean.class).stream()
+        .mapToLong(BufferPoolMXBean::getCount).sum();
+    int depth = 8 * Runtime.getRuntime().availableProcessors() + 8;
+    nest(products, depth);
+    long before = buffers.getAsLong();
+    nest(products, depth);
+    equal(buffers.getAsLong() <= before, true);
+  }
+
+  /** Has so many calls under way at once, as preempted threads would: reading each one's key makes the next. */
+  private static void nest(Table<Row> products, int depth) {
+    List<Object> key = new AbstractList<>() {
+      @Override
+      public int size() {
+        return 1;
+      }
+
+      @Override
+      public Object get(int part) {
+        if (depth > 1) {
+          nest(products, depth - 1);
+        }
+        return 1;
+      }
+    };
+    equal(products.getMany(List.of(key)).get(0).orElseThrow().getLong("id"), 1L);
   }
 
   private static void rowsOfAnySizeCrossPages() throws IOException {

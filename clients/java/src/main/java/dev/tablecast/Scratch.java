@@ -6,11 +6,13 @@ import dev.tablecast.TablecastException.Kind;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicIntegerArray;
 
 /**
  * Memory outside the heap, which carries a call's arguments to C and its result back. It is pooled by
- * processor and not by thread, so that virtual threads cost nothing more.
+ * calls under way and not by thread, so that virtual threads cost nothing more.
  */
 final class Scratch implements AutoCloseable {
   private static final int USUAL = 32 << 10;
@@ -21,6 +23,8 @@ final class Scratch implements AutoCloseable {
   private static final int SPACING = 16;
   private static final AtomicIntegerArray BUSY = new AtomicIntegerArray(SLOTS * SPACING);
   private static final Scratch[] POOL = new Scratch[SLOTS];
+  /** For when preempted threads hold every slot. Only a collection would free them, so they are kept. */
+  private static final Queue<Scratch> SPARE = new ConcurrentLinkedQueue<>();
 
   /** A native method that writes a page. */
   interface Call {
@@ -49,19 +53,32 @@ final class Scratch implements AutoCloseable {
     for (int tried = 0; tried < SLOTS; tried++) {
       int slot = (first + tried) & (SLOTS - 1);
       if (BUSY.compareAndSet(slot * SPACING, 0, 1)) {
-        return POOL[slot] != null ? POOL[slot] : (POOL[slot] = new Scratch(slot));
+        return POOL[slot] != null ? POOL[slot] : fill(slot);
       }
     }
-    return new Scratch(-1);
+    Scratch spare = SPARE.poll();
+    return spare != null ? spare : new Scratch(-1);
+  }
+
+  private static Scratch fill(int slot) {
+    try {
+      return POOL[slot] = new Scratch(slot);
+    } catch (OutOfMemoryError error) {
+      BUSY.setRelease(slot * SPACING, 0);
+      throw error;
+    }
   }
 
   @Override
   public void close() {
+    boolean oversized = capacity > LARGEST_KEPT || arguments.capacity() > LARGEST_KEPT;
     if (slot >= 0) {
-      if (capacity > LARGEST_KEPT || arguments.capacity() > LARGEST_KEPT) {
+      if (oversized) {
         POOL[slot] = null;
       }
       BUSY.setRelease(slot * SPACING, 0);
+    } else if (!oversized) {
+      SPARE.add(this);
     }
     Reference.reachabilityFence(this);
   }
