@@ -3,6 +3,7 @@
 mod clients;
 mod examples;
 mod measure;
+mod operator;
 mod reader;
 mod report;
 mod snapshot;
@@ -25,6 +26,8 @@ enum Suite {
     Clients(clients::Options),
     /// The examples, beside the same services on Valkey and on Go maps.
     Examples(examples::Options),
+    /// One operator with many datasets, on a Kubernetes node. It needs root, and runs only by name.
+    Operator(operator::Options),
     /// Reading and writing the volume, beside LMDB, SQLite and a hash map.
     Reader(reader::Options),
     /// The size, time and memory of snapshots, beside protobuf and a PostgreSQL subscriber.
@@ -35,6 +38,7 @@ fn main() -> Result<()> {
     match Arguments::parse().suite {
         Some(Suite::Clients(options)) => clients::run(&options),
         Some(Suite::Examples(options)) => examples::run(&options),
+        Some(Suite::Operator(options)) => operator::run(&options),
         Some(Suite::Reader(options)) => reader::run(&options),
         Some(Suite::Snapshot(options)) => snapshot::run(&options),
         None => {

@@ -26,7 +26,20 @@ pub fn heading(text: &str) {
 
 /// Prints our figure, and each peer's with its ratio to ours.
 pub fn row(work: &str, unit: &str, ours: f64, peers: &[Peer]) {
-    let mut line = format!("  {work:<32}{ours:>9.1} {unit:<3}");
+    print_row(format!("  {work:<32}{ours:>9.1} {unit:<3}"), ours, peers);
+}
+
+/// As [`row`], for a figure whose target is a limit of its own.
+pub fn limited(work: &str, unit: &str, ours: f64, limit: f64, peers: &[Peer]) {
+    let verdict = if ours <= limit { "met" } else { "MISSED" };
+    print_row(
+        format!("  {work:<32}{ours:>10.2} {unit:<3} (at most {limit}, {verdict})"),
+        ours,
+        peers,
+    );
+}
+
+fn print_row(mut line: String, ours: f64, peers: &[Peer]) {
     for Peer { name, value, target } in peers {
         let ratio = value / ours;
         line += &format!(" | {name} {value:.1}: {ratio:.2}x");

@@ -1,7 +1,7 @@
 //! Snapshots of a real PostgreSQL, beside protobuf and a logical subscriber.
 
 mod peers;
-mod stage;
+pub mod stage;
 mod tables;
 
 use std::path::PathBuf;

@@ -31,22 +31,30 @@ impl<K> Object for K where
 {
 }
 
-/// For each kind, a digest of what was last applied and the resource version that came of it.
+/// For each kind, a digest of what was last applied and the edition that came of it.
 #[derive(Default)]
-pub struct Applied(HashMap<String, (String, Option<String>)>);
+pub struct Applied(HashMap<String, (String, Edition)>);
+
+/// Changes with an object's content, but not with its status.
+type Edition = (Option<String>, Option<String>);
+
+fn edition(object: &impl Object) -> Edition {
+    let generation = object.meta().generation.map(|number| number.to_string());
+    (object.uid(), generation.or(object.resource_version()))
+}
 
 impl Applied {
     /// Returns the object as the cluster has it.
     pub async fn ensure<K: Object>(&mut self, client: &Client, object: &K) -> Result<K, Problem> {
         let (kind, digest) = (K::kind(&()).into_owned(), short_digest(object));
-        if let Some((_, version)) = self.0.get(&kind).filter(|(last, _)| *last == digest)
+        if let Some((_, known)) = self.0.get(&kind).filter(|(last, _)| *last == digest)
             && let Ok(stored) = api(client, object).get(&object.name_any()).await
-            && stored.resource_version() == *version
+            && edition(&stored) == *known
         {
             return Ok(stored);
         }
         let stored = apply(client, object).await?;
-        self.0.insert(kind, (digest, stored.resource_version()));
+        self.0.insert(kind, (digest, edition(&stored)));
         Ok(stored)
     }
 }

@@ -57,7 +57,6 @@ async fn try_provision(
     if let Some(rights) = &context.rights {
         applied.ensure(client, &rights.binding(dataset)).await?;
     }
-    applied.ensure(client, &revision::config_map(dataset, &context.cluster_id)).await?;
     let api = context.api::<Secret>(names::namespace(dataset));
     let read = async |name: &str| {
         api.get_opt(name).await.map_err(failed(format!("read the Secret {name}")))
@@ -70,6 +69,8 @@ async fn try_provision(
     };
     let old = Secrets { writer: data(&old_writer), reader: data(&old_reader) };
     done.relays = Relays::new(dataset, &old.writer);
+    // Before anything that a Secret can hold up, since the webhook counts on it.
+    applied.ensure(client, &revision::config_map(dataset, &context.cluster_id)).await?;
 
     let mut copies = secrets::writer_copies(&dataset.spec);
     copies.extend(secrets::reader_copies(&dataset.spec));

@@ -1,7 +1,7 @@
 //! The SDK's client: endpoint, region, trust, retries and deadlines.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
@@ -20,7 +20,7 @@ use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use super::keys::KeyFiles;
 use crate::Location;
@@ -34,13 +34,27 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// An upload slower than this counts as stalled.
 const SLOWEST_BYTES_PER_SECOND: u64 = 128 << 10;
 
-/// Built on first use, because finding the region may ask the instance's metadata service.
+/// Built on first use, because finding the region may ask the instance's metadata service, and
+/// again when the CA file changes.
 pub(super) struct LazyClient {
     pub endpoint: Option<String>,
     region: Option<String>,
     keys: Option<KeyFiles>,
+    ca_file: Option<PathBuf>,
+    built: Mutex<Built>,
+}
+
+struct Built {
+    authorities: Option<Vec<u8>>,
     http: SharedHttpClient,
-    client: OnceCell<Client>,
+    client: Option<Client>,
+}
+
+impl Built {
+    fn trusting(ca_file: Option<&Path>) -> Outcome<Self> {
+        let authorities = ca_file.map(read_certificates).transpose()?;
+        Ok(Self { http: http_client(authorities.clone())?, authorities, client: None })
+    }
 }
 
 impl LazyClient {
@@ -49,18 +63,27 @@ impl LazyClient {
             endpoint: location.checked_endpoint()?,
             region: location.region.clone(),
             keys: location.keys_directory.clone().and_then(KeyFiles::new),
-            http: http_client(location.ca_file.as_deref())?,
-            client: OnceCell::new(),
+            ca_file: location.ca_file.clone(),
+            built: Mutex::new(Built::trusting(location.ca_file.as_deref())?),
         })
     }
 
-    pub async fn get(&self) -> Outcome<&Client> {
-        self.client.get_or_try_init(|| Box::pin(self.build())).await
+    pub async fn get(&self) -> Outcome<Client> {
+        let mut built = self.built.lock().await;
+        if let Some(path) = &self.ca_file
+            && fs::read(path).ok() != built.authorities
+        {
+            *built = Built::trusting(Some(path))?;
+        }
+        if let Some(client) = &built.client {
+            return Ok(client.clone());
+        }
+        let client = Box::pin(self.build(built.http.clone())).await?;
+        Ok(built.client.insert(client).clone())
     }
 
-    async fn build(&self) -> Outcome<Client> {
-        let mut loader =
-            aws_config::defaults(BehaviorVersion::latest()).http_client(self.http.clone());
+    async fn build(&self, http: SharedHttpClient) -> Outcome<Client> {
+        let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http);
         if let Some(region) = &self.region {
             loader = loader.region(Region::new(region.clone()));
         } else if self.endpoint.is_some() {
@@ -104,10 +127,10 @@ pub(super) fn deadlines(bytes: u64) -> TimeoutConfig {
         .build()
 }
 
-fn http_client(ca_file: Option<&Path>) -> Outcome<SharedHttpClient> {
+fn http_client(authorities: Option<Vec<u8>>) -> Outcome<SharedHttpClient> {
     let mut trust = TrustStore::default();
-    if let Some(path) = ca_file {
-        trust.add_pem_certificate(read_certificates(path)?);
+    if let Some(pem) = authorities {
+        trust.add_pem_certificate(pem);
     }
     let context = TlsContext::builder().with_trust_store(trust).build();
     let context = context.map_err(|error| Problem::configuration(error.to_string()))?;

@@ -34,7 +34,7 @@ fn start_store() -> (String, String) {
 }
 
 #[test]
-fn a_private_certificate_is_trusted_only_with_the_ca_file() {
+fn a_private_certificate_is_trusted_only_once_the_ca_file_has_it() {
     with_aws_variables(SOME_KEYS, async || {
         let (endpoint, pem) = start_store();
         let mut location = location("s3://store", &endpoint);
@@ -43,9 +43,11 @@ fn a_private_certificate_is_trusted_only_with_the_ca_file() {
         assert!(error.to_string().contains("bucket.caSecretRef"), "{error}");
 
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, pem).unwrap();
+        fs::write(&file, start_store().1).unwrap();
         location.ca_file = Some(file.path().to_owned());
         let bucket = Bucket::open(location).await.unwrap();
+        assert!(bucket.get("key").await.is_err());
+        fs::write(&file, pem).unwrap();
         assert_eq!(bucket.get("key").await.unwrap().unwrap(), "body");
     });
 }

@@ -133,17 +133,19 @@ fn the_relay_takes_only_its_own_token(stage: &Stage) {
     let address = format!("[{}]:7420", service["spec"]["clusterIP"].as_str().unwrap()).parse().ok();
     let authority = stage.reader_secret("catalog", "ca.crt");
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let ask = |scheme: &str, dataset: Option<&str>| {
+    let client = |scheme: &str, dataset: Option<&str>| {
         let url = format!("{scheme}://tablecast-relay-catalog.{NAMESPACE}.svc:7420");
         let token = dataset.map(|dataset| stage.reader_secret(dataset, "token"));
-        let client = RelayClient::new(&url, Some(authority.as_bytes()), token.as_deref(), address);
-        runtime.block_on(client.unwrap().status())
+        RelayClient::new(&url, Some(authority.as_bytes()), token.as_deref(), address).unwrap()
     };
+    let ask = |scheme, dataset| runtime.block_on(client(scheme, dataset).status());
     assert!(ask("https", Some("catalog")).unwrap().capturing);
     for dataset in [None, Some("memory")] {
         assert!(ask("https", dataset).unwrap_err().to_string().contains("token"));
     }
     assert!(ask("http", Some("catalog")).is_err());
+    let unpinning = runtime.block_on(client("https", Some("catalog")).set_pin(None));
+    assert!(unpinning.unwrap_err().to_string().contains("token"));
 }
 
 fn a_pod_starts_from_the_bucket_while_the_operator_and_the_relay_are_away(stage: &Stage) {

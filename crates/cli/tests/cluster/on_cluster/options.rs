@@ -6,12 +6,12 @@ use std::{collections::BTreeSet, fs};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
 use tablecast_testbed::{
-    Network,
+    Network, output_of,
     stage::{CHART, DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, Stage},
     wait_until,
 };
 
-use super::{identity, polling};
+use super::{identity, limits, polling};
 use crate::app;
 
 #[test]
@@ -40,6 +40,7 @@ fn every_optional_part_works() {
     assert!(operators.iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
 
     identity::every_role_reaches_the_bucket_by_its_service_account(&stage);
+    limits::a_copy_that_outgrows_its_room_goes_stale_and_the_pod_lives(&stage);
     polling::version_column_and_reload_follow_the_database(&stage);
 }
 
@@ -83,8 +84,16 @@ fn issue_certificate(stage: &Stage) {
     let patch =
         json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]);
     stage.kubectl(&format!("patch {configuration} --type=json --patch={patch}"));
-    // Each failure closes the API server's connection, so one success may be a replica's luck.
-    wait_until("the webhook", DEADLINE, || (0..5).all(|_| stage.try_admission().is_ok()));
+    let serves_it = |pod: &Value| {
+        let address = format!("{}:9443", pod["status"]["podIP"].as_str().unwrap_or_default());
+        let shown = output_of(stage.cluster.command("openssl").args(["s_client", &address]));
+        shown.is_ok_and(|shown| shown.contains(&certificate.pem()))
+    };
+    wait_until("both replicas to serve it", DEADLINE, || {
+        stage.list(&format!("pods --namespace={namespace}")).into_iter().filter(serves_it).count()
+            == 2
+    });
+    wait_until("the webhook", DEADLINE, || stage.try_admission().is_ok());
     assert_eq!(stage.get(&configuration)["webhooks"][0]["clientConfig"]["caBundle"], *bundle);
 }
 

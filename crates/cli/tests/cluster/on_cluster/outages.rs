@@ -28,6 +28,9 @@ fn readers_never_fail_and_end_equal() {
     assert_recovered(&stage, &pods);
 
     let load = app::write_load(&stage);
+    for pods in [RELAYS, &format!("pods --all --namespace={OPERATOR_NAMESPACE}")] {
+        stage.kubectl(&format!("wait {pods} --for=condition=Ready --timeout=4m"));
+    }
     for pod in operators(&stage).iter().chain(&stage.list(RELAYS)) {
         signal(&stage, &pod["status"]["containerStatuses"][0], "SIGKILL");
     }
