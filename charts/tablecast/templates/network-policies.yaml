@@ -17,7 +17,7 @@ spec:
     - ports: [{port: metrics}]
       from: {{ toJson . }}
     {{- end }}
-{{- range .namespaces | default $.Values.namespaces }}
+{{- range .namespaces | default $.Values.namespaces | default nil | required "networkPolicy.namespaces must list the namespaces that have datasets" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -66,12 +66,11 @@ metadata:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
-{{- if .Values.namespaces }}
-# A namespace's deletion takes the chart's binding, so each dataset gets one that outlasts it.
+# With `namespaces`, a namespace's deletion takes the chart's binding, so each dataset gets one
+# that outlasts it. Without, those of an earlier install must still be released.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
-  verbs: [get, create, patch]
-{{- end }}
+  verbs: [{{ empty .Values.namespaces | ternary "patch" "get, create, patch, delete" }}]
 {{- end }}
 
 {{- define "tablecast.ownRules" }}

@@ -8,12 +8,15 @@ use std::{
 };
 
 use tablecast::model::{Epoch, Version};
-use tablecast_protocol::{PodReport, PodSummary};
+use tablecast_protocol::{PodReport, PodSummary, Problem};
 
 pub(crate) const MAX_PODS: usize = 20_000;
 /// Three missed reports.
 const STALE_AFTER: Duration = Duration::from_secs(15);
-const FORGET_AFTER: Duration = Duration::from_secs(120);
+/// A pod that has been silent for this long keeps no epoch open.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+/// Long enough for an alert on stale pods to fire. A pod that ends well says so, and goes at once.
+const FORGET_AFTER: Duration = Duration::from_mins(15);
 const LAGGARDS: usize = 10;
 
 type Reports = HashMap<String, (PodReport, Instant)>;
@@ -21,8 +24,8 @@ type Reports = HashMap<String, (PodReport, Instant)>;
 /// What a pod must serve to be current.
 #[derive(Clone, Copy)]
 pub(crate) enum Goal {
-    /// Recent data of this epoch.
-    Follow(Option<Epoch>),
+    /// This version, which is the newest, or recent data of its epoch. Between polls the newest is old.
+    Follow(Option<Version>),
     /// The pinned version, however old.
     Stay(Version),
 }
@@ -51,7 +54,10 @@ impl Fleet {
 
     /// Whether a pod still serves this epoch.
     pub fn serves(&self, epoch: Epoch) -> bool {
-        self.reports().values().any(|(pod, _)| version_of(pod).is_some_and(|at| at.epoch == epoch))
+        self.reports().values().any(|(pod, received)| {
+            received.elapsed() < GIVE_UP_AFTER
+                && version_of(pod).is_some_and(|at| at.epoch == epoch)
+        })
     }
 
     pub fn summary(&self, goal: Goal) -> PodSummary {
@@ -76,13 +82,17 @@ impl Fleet {
             let silence = received.elapsed();
             let age_seconds = report.age_seconds.map(|age| age.saturating_add(silence.as_secs()));
             let meets_goal = match goal {
-                Goal::Follow(epoch) => {
-                    age_seconds.is_some_and(|age| age < STALE_AFTER.as_secs())
-                        && version_of(report).map(|version| version.epoch) == epoch
+                Goal::Follow(newest) => {
+                    version_of(report).zip(newest).is_some_and(|(at, newest)| {
+                        let is_recent = age_seconds.is_some_and(|age| age < STALE_AFTER.as_secs());
+                        at.epoch == newest.epoch && (is_recent || at >= newest)
+                    })
                 }
-                Goal::Stay(version) => silence < STALE_AFTER && version_of(report) == Some(version),
+                Goal::Stay(version) => version_of(report) == Some(version),
             };
-            (meets_goal && report.problem.is_none(), PodReport { age_seconds, ..report.clone() })
+            let silent = || Problem::new("Silent", "the sidecar has stopped reporting");
+            let problem = (silence >= STALE_AFTER).then(silent).or(report.problem.clone());
+            (meets_goal && problem.is_none(), PodReport { age_seconds, problem, ..report.clone() })
         };
         let mut pods: Vec<_> = reports.values().map(standing).collect();
         drop(reports);
@@ -120,11 +130,12 @@ mod tests {
                 repairs: 1,
             });
         }
-        let summary = fleet.summary(Goal::Follow(Some(version(2).epoch)));
+        let summary = fleet.summary(Goal::Follow(Some(Version { position: 6, ..version(2) })));
         assert_eq!((summary.total, summary.current, summary.stale, summary.repairs), (4, 1, 3, 4));
         assert_eq!(summary.oldest_version, Some(version(1).to_string()));
         let laggards: Vec<_> = summary.laggards.iter().map(|pod| &pod.name).collect();
         assert_eq!(laggards, ["new", "old", "behind"]);
+        assert_eq!(fleet.summary(Goal::Follow(Some(version(2)))).current, 2);
         assert_eq!(fleet.summary(Goal::Stay(version(2))).current, 2);
     }
 }

@@ -75,8 +75,15 @@ impl State {
 
     /// What a pod must serve to be current.
     pub fn goal(&self) -> Goal {
-        let newest = || Goal::Follow(self.newest_snapshot.borrow().map(|snapshot| snapshot.epoch));
-        self.pins.current().version().map_or_else(newest, Goal::Stay)
+        let pinned = self.pins.current().version();
+        pinned.map_or_else(|| Goal::Follow(self.newest_version()), Goal::Stay)
+    }
+
+    /// The newest version that pods can have.
+    fn newest_version(&self) -> Option<Version> {
+        let snapshot = (*self.newest_snapshot.borrow())?;
+        let head = self.capture().feeds.get(&snapshot.epoch).map(|feed| feed.head().last_commit);
+        Some(Version { position: head.unwrap_or(0).max(snapshot.position), ..snapshot })
     }
 
     pub fn capture(&self) -> MutexGuard<'_, Capture> {
@@ -102,6 +109,7 @@ impl State {
     pub fn status(&self) -> RelayStatus {
         let snapshot = *self.newest_snapshot.borrow();
         let pods = self.fleet.summary(self.goal());
+        let version = self.newest_version().map(|version| version.to_string());
         let pins = self.pins.current().clone();
         let capture = self.capture();
         let served = snapshot.and_then(|snapshot| capture.feeds.get(&snapshot.epoch));
@@ -111,10 +119,7 @@ impl State {
         RelayStatus {
             capturing: !capture.feeds.is_empty(),
             problem: capture.problems.values().next().cloned(),
-            version: head
-                .map(|(head, at)| Version { position: head.last_commit.max(at.position), ..at })
-                .or(snapshot)
-                .map(|version| version.to_string()),
+            version,
             pinned: pins.pin.map(|pin| pin.version),
             hold: pins.hold,
             rebuild: (awaited.zip(capture.cause.clone()))

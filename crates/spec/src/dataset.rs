@@ -282,6 +282,9 @@ struct AnyObject {}
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!has(self.endpoint) || self.endpoint.startsWith('https://') || (self.endpoint.startsWith('http://') && has(self.allowHTTP) && self.allowHTTP)",
     "message": "endpoint must start with https://, or with http:// if allowHTTP is true",
+}, {
+    "rule": "has(self.endpoint) == has(oldSelf.endpoint) && (!has(self.endpoint) || self.endpoint == oldSelf.endpoint)",
+    "message": "endpoint cannot change, because running pods read from it; create another dataset",
 }]))]
 pub struct Bucket {
     /// `s3://BUCKET/PREFIX`, with a prefix for this dataset alone. Outside Kubernetes also

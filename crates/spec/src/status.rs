@@ -31,7 +31,7 @@ pub struct DatasetStatus {
     /// What the dataset costs the database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceStatus>,
-    /// The pods that report to the relay. Absent while no relay answers.
+    /// The pods that report to the relay. Absent while no relay captures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
     /// `Ready`, `Capturing`, `SnapshotFresh`, `Rebuilding` and `Pinned`.
@@ -65,7 +65,7 @@ pub struct SourceStatus {
 pub struct PodsStatus {
     /// Pods that reported lately.
     pub total: i64,
-    /// Pods whose copy is a few seconds old at most, or is the pinned version.
+    /// Pods whose copy is a few seconds old at most, or is the newest or the pinned version.
     pub current: i64,
     /// The others.
     pub stale: i64,
@@ -89,7 +89,7 @@ pub struct Laggard {
     /// The version that it serves. Absent before its first load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Time since the database last confirmed that version.
+    /// Time since the database last confirmed that version, rounded down to 15 times a power of two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub age_seconds: Option<i64>,
     /// What keeps it from following, as a constant.

@@ -29,6 +29,7 @@ use kube::{
         watcher,
     },
 };
+use tablecast_protocol::Problem;
 use tablecast_spec::{REBUILD_ANNOTATION, ReplicatedDataset, UNPIN_ANNOTATION};
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, info_span, warn};
@@ -70,6 +71,8 @@ struct Memory {
     provisioned: Option<provision::Provisioned>,
     applied: Applied,
     removal_began: Option<Instant>,
+    /// The advice for a slot that could not be dropped.
+    left_behind: Option<Problem>,
 }
 
 /// The datasets of one namespace, or of all.

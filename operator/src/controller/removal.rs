@@ -91,10 +91,8 @@ pub async fn pass(
                         .await;
                     return Ok(RETRY);
                 }
-                context
-                    .events
-                    .publish_lasting(dataset, &Reason::SlotLeftBehind.because(message))
-                    .await;
+                let advice = memory.left_behind.insert(Reason::SlotLeftBehind.because(message));
+                context.events.publish_lasting(dataset, advice).await;
             }
         }
     }
@@ -110,12 +108,9 @@ pub async fn release_remains(context: &Context, namespace: &str, dataset: &str) 
     release_rights(context, namespace, dataset).await
 }
 
-/// The last step, since nothing may be allowed after it.
+/// The last step, since nothing may be allowed after it. The binding may be an earlier install's.
 async fn release_rights(context: &Context, namespace: &str, dataset: &str) -> Result<()> {
-    if context.rights.is_some() {
-        release::<RoleBinding>(context, namespace, &names::binding(dataset)).await?;
-    }
-    Ok(())
+    Ok(release::<RoleBinding>(context, namespace, &names::binding(dataset)).await?)
 }
 
 /// Lets an object be deleted.

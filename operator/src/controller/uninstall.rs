@@ -4,10 +4,10 @@
 
 use anyhow::{Context as _, Result};
 use futures::future::join_all;
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::RoleBinding};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, ListParams, Patch, PatchParams},
+    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams},
     core::FinalizerExt,
     runtime::reflector,
 };
@@ -33,7 +33,7 @@ pub async fn retire_datasets(setting: &Setting) -> Result<()> {
     for scope in setting.scopes() {
         match datasets(context.client.clone(), scope).list(&ListParams::default()).await {
             // A namespace that was deleted took our rights with it.
-            Err(kube::Error::Api(status)) if status.code == 403 && scope.is_some() => {}
+            Err(error) if is_forbidden(&error) && scope.is_some() => {}
             listed => all.extend(listed.context("cannot list the datasets")?),
         }
     }
@@ -55,16 +55,31 @@ async fn retire(context: &Context, dataset: &DynamicObject) {
         if dataset.has_finalizer(names::FINALIZER) {
             return removal::pass(context, &dataset, &mut memory).await.map(Some);
         }
-        reconcile::report(context, &dataset, &Observation::of(why.clone())).await.map(|_| None)
+        let why = memory.left_behind.clone().unwrap_or(why.clone());
+        reconcile::report(context, &dataset, &Observation::of(why)).await?;
+        if context.rights.is_some() {
+            // It would give its rights to the next install, or stand in the way of that one's.
+            let bindings = context.api::<RoleBinding>(names::namespace(&dataset));
+            let deleted = bindings.delete(&names::binding(&name), &DeleteParams::default()).await;
+            removal::unless_gone(deleted)?;
+        }
+        anyhow::Ok(None)
     };
     loop {
         match step().await {
             Ok(None) => return,
             Ok(Some(pause)) => sleep(pause).await,
+            Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {
+                return warn!("the rights in the namespace are gone: {error:#}");
+            }
             Err(error) => {
                 warn!("cannot stop the dataset: {error:#}");
                 sleep(PAUSE_AFTER_ERROR).await;
             }
         }
     }
+}
+
+fn is_forbidden(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 403)
 }

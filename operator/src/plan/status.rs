@@ -85,7 +85,7 @@ pub fn next(
     if let Ok(Answer { status: relay, current, tables }) = &seen.relay {
         status.version = relay.version.clone().or(status.version);
         status.held_version = relay.hold.as_ref().map(|hold| hold.version.to_string());
-        status.pods = Some(pods(&relay.pods));
+        status.pods = relay.capturing.then(|| pods(&relay.pods));
         status.drifts = status.drifts.max(Some(relay.drifts.into()));
         if let Some(snapshot) = &relay.last_snapshot {
             // Otherwise the snapshot may be of the tables before an edit, which a problem can hold back.
@@ -251,7 +251,7 @@ fn pods(summary: &PodSummary) -> PodsStatus {
     let laggards = summary.laggards.iter().map(|pod| Laggard {
         name: pod.name.clone(),
         version: pod.version.clone(),
-        age_seconds: pod.age_seconds.map(|age| age as i64),
+        age_seconds: pod.age_seconds.map(|age| coarse_age(age) as i64),
         reason: pod.problem.as_ref().map(|problem| problem.reason.clone()),
         message: pod.problem.as_ref().map(|problem| shortened(problem.message.clone())),
     });
@@ -263,6 +263,11 @@ fn pods(summary: &PodSummary) -> PodsStatus {
         oldest_version: summary.oldest_version.clone(),
         laggards: laggards.collect(),
     }
+}
+
+/// Rounds down to 15 seconds times a power of two, so that a stuck pod costs ever fewer writes.
+fn coarse_age(seconds: u64) -> u64 {
+    (seconds / 15).checked_ilog2().map_or(0, |doublings| 15 << doublings)
 }
 
 /// The API server keeps no more, and a status must equal what is read back.
@@ -334,6 +339,7 @@ mod tests {
         let mut later = healthy();
         later.status.retained_wal_bytes = Some(5000);
         assert_eq!(after(&stored, Ok(later), None), stored);
+        assert_eq!([14, 15, 29, 4000, 7000].map(coarse_age), [0, 15, 15, 3840, 3840]);
     }
 
     #[test]

@@ -72,8 +72,10 @@ impl LazyClient {
         let mut built = self.built.lock().await;
         if let Some(path) = &self.ca_file
             && fs::read(path).ok() != built.authorities
+            // A file that has gone or is spoilt leaves the last authorities in use.
+            && let Ok(renewed) = Built::trusting(Some(path))
         {
-            *built = Built::trusting(Some(path))?;
+            *built = renewed;
         }
         if let Some(client) = &built.client {
             return Ok(client.clone());

@@ -49,5 +49,7 @@ fn a_private_certificate_is_trusted_only_once_the_ca_file_has_it() {
         assert!(bucket.get("key").await.is_err());
         fs::write(&file, pem).unwrap();
         assert_eq!(bucket.get("key").await.unwrap().unwrap(), "body");
+        drop(file);
+        assert_eq!(bucket.get("key").await.unwrap().unwrap(), "body");
     });
 }

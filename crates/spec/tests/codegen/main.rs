@@ -23,7 +23,7 @@ fn generated_files_match_the_types() {
     // every dataset.
     crd["metadata"]["annotations"] = json!({
         "helm.sh/resource-policy": "keep",
-        "argocd.argoproj.io/sync-options": "Delete=false",
+        "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
     });
     let template = ["{{- if .Values.crds.install }}\n", &yaml(&crd), "{{- end }}\n"].concat();
     ensure_file("charts/tablecast/templates/crd.yaml", &template);

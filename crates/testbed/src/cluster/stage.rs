@@ -194,11 +194,11 @@ impl Stage {
         output
     }
 
-    /// Waits until `count` pods report, and all are current.
+    /// Waits until `count` pods are current. One that ended without a word is still listed as stale.
     #[track_caller]
     pub fn await_current_pods(&self, dataset: &str, count: usize) -> Value {
         self.await_status(dataset, &format!("{count} current pods"), |status| {
-            status["pods"]["current"] == count && status["pods"]["total"] == count
+            status["pods"]["current"] == count
         })
     }
 

@@ -41,6 +41,7 @@ fn an_uninstall_drops_the_slots_and_the_next_install_resumes(stage: &Stage) {
     output_of(stage.cluster.command("helm").args(uninstall)).unwrap();
     assert_eq!(stage.leftovers(), "");
     assert_eq!(stage.list("deployments").len(), 0);
+    assert!(!stage.kubectl("get rolebindings").contains("tablecast"));
     stage.await_reason("catalog", "Uninstalled");
     stage.kubectl("delete dataset/memory --timeout=4m");
 
@@ -98,16 +99,18 @@ fn another_replica_takes_over_from_the_leader(stage: &Stage) {
 
 fn a_job_under_a_quota_reads_two_datasets_from_its_init_container(stage: &Stage) {
     stage.await_reason("catalog", "Serving");
-    let hard = json!({"limits.cpu": "4", "limits.memory": "16Gi", "requests.memory": "8Gi"});
+    let hard = json!({"limits.cpu": "8", "limits.memory": "16Gi", "requests.memory": "8Gi"});
     stage.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}));
-    let range = json!({"type": "Container", "default": {"cpu": "1", "memory": "1Gi"}, "max": {"memory": "4Gi"}});
+    let range = json!({"type": "Container", "defaultRequest": {"cpu": "10m", "memory": "16Mi"}, "default": {"cpu": "1", "memory": "1Gi"}, "max": {"memory": "4Gi"}});
     stage.apply(json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "all"}, "spec": {"limits": [range]}}));
     wait_until("the quota", DEADLINE, || stage.get("quota/all")["status"]["used"].is_object());
 
     let script =
         format!("{}; grep -q 'tablecast/memory tmpfs' /proc/mounts", get_product("memory", 3));
     let mut template = pod("", "catalog", &script);
-    template["metadata"]["annotations"] = json!({"tablecast.dev/extra-datasets": "memory"});
+    template["metadata"]["annotations"] = json!({"tablecast.dev/extra-datasets": "memory", "tablecast.dev/containers": "migrate, app"});
+    let bystander = container("bystander", "test ! -e /var/run/tablecast");
+    template["spec"]["containers"].as_array_mut().unwrap().push(bystander);
     template["spec"]["initContainers"] = json!([container("migrate", &get_product("catalog", 3))]);
     for list in ["initContainers", "containers"] {
         template["spec"][list][0]["resources"] =

@@ -35,6 +35,9 @@ pub fn a_copy_that_outgrows_its_room_goes_stale_and_the_pod_lives(stage: &Stage)
         let get = format!("tablecast get /var/run/tablecast/{name} pages 0");
         assert_eq!(row(&app::run(stage, "cramped", &get))["body"], "first");
     }
+    // The kubelet looks at a volume only once a minute.
+    let used = app::run(stage, "cramped", "du -sk /var/run/tablecast/on-disk | cut -f1");
+    assert!(used.trim().parse::<u32>().unwrap() < 32 << 10, "{used}");
     let status = &stage.get("pod/cramped")["status"];
     for sidecar in status["initContainerStatuses"].as_array().unwrap() {
         assert!(sidecar["restartCount"] == 0 && sidecar["ready"] == true, "{status}");

@@ -1,14 +1,21 @@
 //! What a person sees after getting something wrong.
 
 use serde_json::{Value, json};
-use tablecast_testbed::{Minio, Network, wait_for, wait_until};
+use tablecast_testbed::{Minio, Network, output_of, wait_for, wait_until};
 
-use tablecast_testbed::stage::{DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage, pod};
+use tablecast_testbed::stage::{
+    CHART, DEADLINE, NAMESPACE, OPERATOR_NAMESPACE, PASSWORD, Stage, pod,
+};
 
 #[test]
 fn each_mistake_is_named_and_no_deletion_leaves_a_slot_in_silence() {
     let stage = crate::installed(json!({"replicas": 1}));
     the_api_server_refuses_what_can_never_work(&stage);
+
+    assert!(stage.kubectl("explain dataset.spec.guards").contains("How much of its rows"));
+    let misspelled = ["template", CHART, "--kube-version=1.29.0", "--set=replica=1"];
+    let refusal = output_of(stage.cluster.command("helm").args(misspelled)).unwrap_err();
+    assert!(refusal.to_string().contains("replica"), "{refusal}");
 
     let url = stage.database_url();
     let port = stage.postgres.port();
@@ -99,6 +106,7 @@ fn the_api_server_refuses_what_can_never_work(stage: &Stage) {
         ("new", json!({"bucket": {"url": "file:///data"}}), "must be s3://"),
         ("new", json!({"bucket": {"allowHTTP": false}}), "if allowHTTP is true"),
         ("key", json!({"bucket": {"url": "s3://other/x"}}), "cannot change"),
+        ("key", json!({"bucket": {"endpoint": "https://other.invalid"}}), "endpoint cannot change"),
         ("key", json!({"source": {"capture": "Reload"}}), "cannot change"),
         ("new", json!({"source": {"urlSecretRef": {"name": "../other/db"}}}), "should match"),
         ("new", json!({"source": {"urlSecretRef": {"namespace": "other"}}}), "unknown field"),

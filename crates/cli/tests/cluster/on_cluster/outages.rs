@@ -18,11 +18,11 @@ fn readers_never_fail_and_end_equal() {
     let mut stage = crate::installed(json!({}));
     stage.apply(stage.dataset("catalog", json!({"relay": null})));
     stage.await_reason("catalog", "Serving");
+    a_frozen_pod_is_stale_and_a_frozen_leader_is_replaced(&stage, &app::deploy(&stage, 2));
     a_rollout_costs_the_database_nothing(&stage);
 
     let pods = app::deploy(&stage, 2);
     let load = app::write_load(&stage);
-    a_frozen_pod_is_stale_and_a_frozen_leader_is_replaced(&stage, &pods);
     everything_is_cut_off_in_silence(&stage, &pods);
     drop(load);
     assert_recovered(&stage, &pods);
@@ -90,6 +90,7 @@ fn a_rollout_costs_the_database_nothing(stage: &Stage) {
 }
 
 fn a_frozen_pod_is_stale_and_a_frozen_leader_is_replaced(stage: &Stage, pods: &[String]) {
+    stage.await_current_pods("catalog", 2);
     let holder = leader(stage);
     let first = stage.get(&format!("pod/{holder} --namespace={OPERATOR_NAMESPACE}"));
     let pod = stage.get(&format!("pod/{}", pods[0]));
@@ -103,6 +104,7 @@ fn a_frozen_pod_is_stale_and_a_frozen_leader_is_replaced(stage: &Stage, pods: &[
             && status["pods"]["laggards"][0]["name"] == *pods[0]
     });
     assert!(status["pods"]["laggards"][0]["ageSeconds"].as_u64() >= Some(15), "{status}");
+    assert_eq!(status["pods"]["laggards"][0]["reason"], "Silent");
     assert_ne!(leader(stage), holder);
 
     frozen.iter().for_each(|container| signal(stage, container, "SIGCONT"));
