@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    argocd.argoproj.io/sync-options: Delete=false
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
   name: replicateddatasets.tablecast.dev
 spec:
@@ -122,6 +122,12 @@ spec:
                 x-kubernetes-validations:
                 - message: endpoint must start with https://, or with http:// if allowHTTP is true
                   rule: "!has(self.endpoint) || self.endpoint.startsWith('https://') || (self.endpoint.startsWith('http://') && has(self.allowHTTP) && self.allowHTTP)"
+                - message: >-
+                    endpoint cannot change, because running pods read from it; create another
+                    dataset
+                  rule: >-
+                    has(self.endpoint) == has(oldSelf.endpoint) && (!has(self.endpoint) ||
+                    self.endpoint == oldSelf.endpoint)
               guards:
                 description: Holds pods before a change that looks like an accident, until `tablecast unpin`.
                 nullable: true
@@ -612,11 +618,13 @@ spec:
                 nullable: true
                 type: integer
               pods:
-                description: The pods that report to the relay. Absent while no relay answers.
+                description: The pods that report to the relay. Absent while no relay captures.
                 nullable: true
                 properties:
                   current:
-                    description: Pods whose copy is a few seconds old at most, or is the pinned version.
+                    description: >-
+                      Pods whose copy is a few seconds old at most, or is the newest or the pinned
+                      version.
                     format: int64
                     type: integer
                   laggards:
@@ -626,7 +634,9 @@ spec:
                       description: A pod that is behind.
                       properties:
                         ageSeconds:
-                          description: Time since the database last confirmed that version.
+                          description: >-
+                            Time since the database last confirmed that version, rounded down to 15 times a
+                            power of two.
                           format: int64
                           nullable: true
                           type: integer
