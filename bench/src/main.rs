@@ -7,6 +7,7 @@ mod operator;
 mod reader;
 mod report;
 mod snapshot;
+mod start;
 mod valkey;
 
 use anyhow::Result;
@@ -32,6 +33,8 @@ enum Suite {
     Reader(reader::Options),
     /// The size, time and memory of snapshots, beside protobuf and a PostgreSQL subscriber.
     Snapshot(snapshot::Options),
+    /// A new pod's time to its first read, beside loading protobuf into a hash map.
+    Start(start::Options),
 }
 
 fn main() -> Result<()> {
@@ -41,10 +44,12 @@ fn main() -> Result<()> {
         Some(Suite::Operator(options)) => operator::run(&options),
         Some(Suite::Reader(options)) => reader::run(&options),
         Some(Suite::Snapshot(options)) => snapshot::run(&options),
+        Some(Suite::Start(options)) => start::run(&options),
         None => {
             reader::run(&reader::Options::parse_from(["reader"]))?;
             clients::run(&clients::Options::parse_from(["clients"]))?;
             examples::run(&examples::Options::parse_from(["examples"]))?;
+            start::run(&start::Options::parse_from(["start"]))?;
             snapshot::run(&snapshot::Options::parse_from(["snapshot"]))
         }
     }

@@ -32,6 +32,11 @@ pub(crate) async fn audit(
     if name.kind != SnapshotKind::Full {
         return Ok(None);
     }
+    audit_files(directory).await
+}
+
+/// How the published copy's files are wrong, if they are. It reads every row.
+pub(crate) async fn audit_files(directory: PathBuf) -> anyhow::Result<Option<String>> {
     match spawn_blocking(|| Dataset::open(directory)?.view()?.verify()).await? {
         Err(error) if error.kind() == ErrorKind::Damaged => Ok(Some(error.to_string())),
         verified => Ok(verified.map(|()| None)?),

@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     RelayLink,
-    audit::audit,
+    audit::{audit, audit_files},
     health::{Activity, Health},
     loader::{Base, Loader, Wish},
 };
@@ -97,6 +97,11 @@ impl Follower {
     }
 
     pub async fn run(mut self) -> Infallible {
+        // Opening the volume did not check the rows of overlays, which takes reading all others.
+        if self.replica.published().is_some() {
+            let audit = audit_files(self.directory.clone());
+            self.auditing = Some(AbortOnDropHandle::new(tokio::spawn(audit)));
+        }
         loop {
             let outcome = self.step().await;
             self.health.observe(&self.replica);
@@ -257,6 +262,7 @@ impl Follower {
             && Some(snapshot) > self.snapshot
             && !self.replica.is_replaced()
             && self.auditing.is_none()
+            && self.loading.is_none()
         {
             self.snapshot = Some(snapshot);
             let (history, digest) = (self.loader.history.clone(), self.replica.digest_at(snapshot));

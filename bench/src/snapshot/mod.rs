@@ -1,8 +1,8 @@
 //! Snapshots of a real PostgreSQL, beside protobuf and a logical subscriber.
 
-mod peers;
+pub mod peers;
 pub mod stage;
-mod tables;
+pub mod tables;
 
 use std::path::PathBuf;
 use std::thread::sleep;
@@ -15,8 +15,8 @@ use crate::measure::quantile;
 use crate::report::{self, peer};
 use stage::Stage;
 
-const MB: f64 = 1e6;
-const MIB: f64 = (1 << 20) as f64;
+pub const MB: f64 = 1e6;
+pub const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Parser)]
 pub struct Options {
@@ -54,13 +54,13 @@ enum Work {
 pub fn run(options: &Options) -> Result<()> {
     let program = (options.program.clone()).map_or_else(stage::build_program, Ok)?;
     for work in &options.only {
-        let stage = Stage::new(&program)?;
+        let mut stage = Stage::new(&program)?;
         match work {
             Work::Size => size(stage, options.rows / 10)?,
             Work::Sets => sets(stage, options.rows / 10)?,
             Work::Speed => speed(stage, options.rows, options.rounds)?,
             Work::Pods => pods(stage)?,
-            Work::Memory => memory(stage, options.gigabytes)?,
+            Work::Memory => memory(&mut stage, options.gigabytes)?,
         }
     }
     Ok(())
@@ -74,7 +74,8 @@ fn size(mut stage: Stage, rows: u32) -> Result<()> {
     stage.capture("[{name: products}, {name: customers}, {name: orders}]")?;
     stage.snapshot(&["--full"])?;
     for table in stage.pull()?.tables() {
-        let protobuf = peer("protobuf + zstd", peers::protobuf_bytes(table)? as f64 / MB);
+        let bytes = peers::write_protobuf(table, tempfile::tempfile()?)?;
+        let protobuf = peer("protobuf + zstd", bytes as f64 / MB);
         let ours = stage.first_snapshot_bytes(table.position())? as f64 / MB;
         report::row(&table.name().to_string(), "MB", ours, &[protobuf.target(1.5)]);
     }
@@ -122,7 +123,7 @@ fn speed(mut stage: Stage, rows: u32, rounds: u8) -> Result<()> {
     Ok(())
 }
 
-fn memory(mut stage: Stage, gigabytes: u32) -> Result<()> {
+pub fn memory(stage: &mut Stage, gigabytes: u32) -> Result<()> {
     stage.sql(&tables::documents(gigabytes))?;
     let stored = stage.table_bytes("documents")? / 1e9;
     ensure!(stored >= gigabytes.into(), "the table has only {stored:.1} GB");

@@ -1,5 +1,6 @@
 //! What a snapshot is compared with.
 
+use std::fs::File;
 use std::io::{Seek, Write};
 
 use anyhow::{Result, ensure};
@@ -10,10 +11,10 @@ use tablecast_testbed::Postgres;
 
 use super::{stage::Stage, tables};
 
-/// The size of a table as length-delimited proto3 messages in key order, in one zstd stream at the
-/// default level. Decimals, dates and times are varints, which is as small as protobuf has them.
-pub fn protobuf_bytes(table: Table<'_>) -> Result<u64> {
-    let mut stream = zstd::Encoder::new(tempfile::tempfile()?, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+/// Writes a table as length-delimited proto3 messages in key order, in one zstd stream at the default
+/// level, and gives the size. Decimals, dates and times are varints, as small as protobuf has them.
+pub fn write_protobuf(table: Table<'_>, file: File) -> Result<u64> {
+    let mut stream = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
     let (mut message, mut length) = (Vec::new(), Vec::new());
     for row in table.scan() {
         for (field, cell) in (1..).zip(row?.cells()) {

@@ -1,4 +1,4 @@
-//! A database, a relay and a bucket in a directory, for the `tablecast` program to work on.
+//! A database, a relay and a bucket, for the `tablecast` program to work on.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::{env, fs, mem};
 
 use anyhow::{Context, Result, ensure};
 use tablecast::{Dataset, View};
-use tablecast_testbed::{Postgres, Process, free_port, output_of, wait_until};
+use tablecast_testbed::{Minio, Postgres, Process, free_port, output_of, wait_until};
 use tempfile::TempDir;
 
 const DEADLINE: Duration = Duration::from_mins(10);
@@ -28,6 +28,8 @@ pub struct Stage {
     relay: Option<Process>,
     relay_address: String,
     database: Postgres,
+    /// Without it, the bucket is a directory.
+    minio: Option<Minio>,
     program: PathBuf,
     directory: TempDir,
 }
@@ -44,9 +46,18 @@ impl Stage {
             relay: None,
             relay_address: format!("127.0.0.1:{}", free_port()),
             database: Postgres::builder().try_start()?,
+            minio: None,
             program: (program.canonicalize()).with_context(|| program.display().to_string())?,
             directory: TempDir::with_prefix("tablecast-bench-")?,
         })
+    }
+
+    pub fn on_minio(program: &Path) -> Result<Self> {
+        Ok(Self { minio: Some(Minio::start()), ..Self::new(program)? })
+    }
+
+    pub fn minio(&self) -> Option<&Minio> {
+        self.minio.as_ref()
     }
 
     pub fn database_url(&self) -> String {
@@ -66,16 +77,20 @@ impl Stage {
         let mut command = Command::new(&self.program);
         command.env_clear().env("TMPDIR", self.directory.path());
         command.env("TABLECAST_DATABASE_URL", self.database.url());
+        command.envs(self.minio.iter().flat_map(Minio::env));
         command.current_dir(&self.directory).args([role, "-f", "dataset.yaml"]);
         command
     }
 
     /// Starts a relay for these tables, given as YAML.
     pub fn capture(&mut self, tables: &str) -> Result<()> {
+        let bucket = match self.minio {
+            Some(_) => format!("url: 's3://{}/bench', allowHTTP: true", Minio::BUCKET),
+            None => format!("url: 'file://{}/bucket'", self.directory.path().display()),
+        };
         let dataset = format!(
             "{{apiVersion: tablecast.dev/v1alpha1, kind: ReplicatedDataset, metadata: {{name: bench}}, \
-             spec: {{tables: {tables}, bucket: {{url: 'file://{}/bucket'}}}}}}",
-            self.directory.path().display()
+             spec: {{tables: {tables}, bucket: {{{bucket}}}}}}}"
         );
         fs::write(self.directory.path().join("dataset.yaml"), dataset)?;
         let listen = format!("--listen={}", self.relay_address);
@@ -116,15 +131,14 @@ impl Stage {
         })
     }
 
+    pub fn start_pod(&self, directory: &Path) -> Process {
+        let relay = format!("--relay=http://{}", self.relay_address);
+        Process::spawn("sidecar", self.command("sidecar").args([&relay, "--dir"]).arg(directory))
+    }
+
     /// Starts sidecars, and waits until each serves a copy.
     pub fn start_pods(&self, count: usize) -> Vec<Process> {
-        let relay = format!("--relay=http://{}", self.relay_address);
-        let start = |pod| {
-            Process::spawn(
-                "sidecar",
-                self.command("sidecar").args([&relay, &format!("--dir={count}-{pod}")]),
-            )
-        };
+        let start = |pod| self.start_pod(format!("{count}-{pod}").as_ref());
         let pods: Vec<_> = (0..count).map(start).collect();
         wait_until("the pods", DEADLINE, || pods.iter().all(|pod| pod.log().contains("serving")));
         pods

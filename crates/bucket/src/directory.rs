@@ -1,13 +1,14 @@
 //! A bucket in a directory: one file an object.
 
 use std::fs::{self, File, FileType};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::io::BufReader;
 
+use crate::body::{Body, LARGE};
 use crate::error::{ErrorKind, Outcome, Problem};
 use crate::{Object, Reader};
 
@@ -41,7 +42,7 @@ impl Directory {
     }
 
     pub async fn get(&self, key: &str) -> Outcome<Option<Bytes>> {
-        self.at(key, |_, path| Ok(if_found(fs::read(path))?.map(Bytes::from))).await
+        self.at(key, |_, path| if_found(read(path))).await
     }
 
     pub async fn stream(&self, key: &str) -> Outcome<Option<Reader>> {
@@ -196,4 +197,16 @@ fn holds_an_object(directory: &Path) -> io::Result<bool> {
         }
     }
     Ok(false)
+}
+
+fn read(path: &Path) -> io::Result<Bytes> {
+    let mut file = File::open(path)?;
+    let length = file.metadata()?.len();
+    if !LARGE.contains(&length) {
+        let mut body = Vec::new();
+        return file.read_to_end(&mut body).map(|_| body.into());
+    }
+    let mut body = Body::new(length)?;
+    file.read_exact(body.bytes_mut())?;
+    Ok(body.freeze())
 }

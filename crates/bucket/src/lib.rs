@@ -3,6 +3,7 @@
 //! This is the only crate that knows the AWS SDK, and none of its types leave it. Every call to S3
 //! is retried and has a deadline, so a stalled store ends in an [`Error`].
 
+mod body;
 mod directory;
 mod error;
 mod location;

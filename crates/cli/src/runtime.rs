@@ -15,6 +15,7 @@ const DEFAULT_LOG_FILTER: &str = "warn,aws_config=error,aws_smithy_runtime=error
 
 /// Runs a command with logging, TLS and an async runtime.
 pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    share_one_heap();
     let filter = EnvFilter::new(env::var(LOG_FILTER).as_deref().unwrap_or(DEFAULT_LOG_FILTER));
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
@@ -28,6 +29,18 @@ pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     // Every role survives being killed, so its threads simply end with the process.
     std::mem::forget(runtime);
     outcome
+}
+
+/// With a heap for each thread, memory grows with the node's cores. And buffers of a few MiB come and go
+/// with every shard, so they are reused rather than faulted in anew.
+fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
+    }
 }
 
 /// Ends at SIGTERM or Ctrl-C. As a container's first process we must catch them to end at all.

@@ -38,7 +38,14 @@ impl Codec {
 
     /// Reads what [`Codec::encode`] wrote. Any other bytes are an error.
     pub fn decode(&self, file: Bytes) -> Result<Columns, Error> {
-        read::file(&self.columns, file)
+        let mut shard = Columns::default();
+        self.decode_into(file, &mut shard).map(|()| shard)
+    }
+
+    /// As [`Codec::decode`], in the memory of an earlier shard of any map, which it replaces.
+    pub fn decode_into(&self, file: Bytes, shard: &mut Columns) -> Result<(), Error> {
+        *shard = read::file(&self.columns, file, std::mem::take(shard))?;
+        Ok(())
     }
 }
 

@@ -6,12 +6,12 @@ use std::thread::{self, JoinHandle};
 use std::{mem, panic};
 
 use bytes::Bytes;
-use tablecast::model::{Cell, Columns, Digest, MapSchema, Schema, Values, row};
+use tablecast::model::{Cell, Columns, Digest, MapSchema, Schema, TableSchema, Values, row};
 
 use crate::{Codec, Error, Sorter};
 
 /// What the sorts of a table and its indexes hold in memory together.
-pub const SORT_BYTES: usize = 128 << 20;
+pub const SORT_BYTES: usize = 64 << 20;
 /// Each thread holds a shard, a copy of one column and the file.
 const MOST_THREADS: usize = 3;
 
@@ -158,6 +158,8 @@ pub struct TableEncoder {
     schema: Schema,
     /// The table and then its indexes, each with its position in `Schema::maps`.
     maps: Vec<(usize, MapSchema, Sorter)>,
+    /// How many of the first columns hold all that the key and the indexes need.
+    keyed_columns: usize,
     digest: Digest,
     key: Vec<u8>,
     row: Vec<u8>,
@@ -166,33 +168,39 @@ pub struct TableEncoder {
 impl TableEncoder {
     /// An encoder for the table at position `table` in `schema.tables`.
     pub fn new(schema: &Schema, table: usize) -> Self {
-        let budget = SORT_BYTES / (1 + schema.tables[table].indexes.len());
+        let TableSchema { key, indexes, .. } = &schema.tables[table];
+        let budget = SORT_BYTES / (1 + indexes.len());
+        let keyed = indexes.iter().flat_map(|index| &index.columns).chain(key);
         let maps = (schema.maps().into_iter().enumerate())
             .filter(|(_, map)| map.table == table)
             .map(|(number, map)| (number, map, Sorter::new(budget)));
         Self {
             schema: schema.clone(),
             maps: maps.collect(),
+            keyed_columns: keyed.max().map_or(0, |last| last + 1),
             digest: Digest::default(),
             key: Vec::new(),
             row: Vec::new(),
         }
     }
 
-    /// Adds a row of the table.
-    pub fn push(&mut self, cells: &[Cell<'_>]) -> Result<(), Error> {
+    /// Adds a row of the table, in the encoding of [`row`].
+    pub fn push(&mut self, row: &[u8]) -> Result<(), Error> {
+        let mut cells = Vec::with_capacity(self.keyed_columns);
+        cells.extend(row::cells(row).take(self.keyed_columns).map_while(Result::ok));
+        if cells.len() != self.keyed_columns {
+            return Err(Error::WrongRow);
+        }
+        self.digest += Digest::of_encoded(row);
         for (_, map, sorter) in &mut self.maps {
-            let is_table = map.index.is_none();
-            if is_table && cells.len() != map.columns.len() {
-                return Err(Error::WrongRow);
-            }
             self.key.clear();
-            self.row.clear();
-            map.write_key(cells, &mut self.key);
-            map.project(cells).for_each(|cell| row::push(&mut self.row, cell));
-            sorter.push(&self.key, &self.row)?;
-            if is_table {
-                self.digest += Digest::of_encoded(&self.row);
+            map.write_key(&cells, &mut self.key);
+            if map.index.is_none() {
+                sorter.push(&self.key, row)?;
+            } else {
+                self.row.clear();
+                map.project(&cells).for_each(|cell| row::push(&mut self.row, cell));
+                sorter.push(&self.key, &self.row)?;
             }
         }
         Ok(())

@@ -6,6 +6,37 @@ use tablecast::model::{Cell, row};
 
 use crate::Plan;
 
+/// Some lines in one buffer, which is cheaper to hand to another thread than one for each.
+pub struct Lines {
+    text: Vec<u8>,
+    /// Where each starts, and then the end.
+    bounds: Vec<usize>,
+}
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self { text: Vec::with_capacity(Self::FULL_BYTES * 2), bounds: vec![0] }
+    }
+}
+
+impl Lines {
+    const FULL_BYTES: usize = 256 << 10;
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.text.len() >= Self::FULL_BYTES
+    }
+
+    pub(crate) fn push(&mut self, line: &[u8]) {
+        self.text.extend_from_slice(line);
+        self.bounds.push(self.text.len());
+    }
+
+    /// The lines, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.bounds.array_windows().map(|&[start, end]| &self.text[start..end])
+    }
+}
+
 /// Turns lines into encoded rows.
 #[derive(Default)]
 pub struct LineParser {

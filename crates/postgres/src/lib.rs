@@ -33,7 +33,7 @@ mod watch;
 mod wire;
 
 pub use connection::Connection;
-pub use copy_text::LineParser;
+pub use copy_text::{LineParser, Lines};
 pub use error::{Error, Refusal, Result};
 pub use inspect::{Inspection, inspect};
 pub use names::Names;

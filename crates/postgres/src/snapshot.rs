@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use tablecast::model::Lsn;
 
 use crate::{
-    Connection, Error, Names, Plan, Result, Source,
+    Connection, Error, Lines, Names, Plan, Result, Source,
     connection::{USERS_PATH, only},
     error::LOCK_NOT_AVAILABLE,
     nudge,
@@ -18,7 +17,6 @@ use crate::{
 };
 
 const ONE_SNAPSHOT: &str = "ISOLATION LEVEL REPEATABLE READ READ ONLY";
-const CHUNK_BYTES: usize = 1 << 20;
 const BLOCKING_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A transaction that sees exactly the commits up to one position.
@@ -150,14 +148,11 @@ impl<'a> SnapshotReader<'a> {
     }
 
     /// The next rows of that table, for a [`LineParser`](crate::LineParser). The last chunk says so.
-    pub async fn next_chunk(&mut self) -> Result<(Vec<Bytes>, bool)> {
-        let (mut lines, mut bytes) = (Vec::new(), 0);
-        while bytes < CHUNK_BYTES {
+    pub async fn next_chunk(&mut self) -> Result<(Lines, bool)> {
+        let mut lines = Lines::default();
+        while !lines.is_full() {
             match self.session.receiver.next().await? {
-                (b'd', line) => {
-                    bytes += line.len() + size_of::<Bytes>();
-                    lines.push(line);
-                }
+                (b'd', line) => lines.push(&line),
                 (b'c', _) => return self.session.rows().await.map(|_| (lines, true)),
                 (b'E', body) => return Err(without_values(wire::server_error(&body))),
                 _ => {}

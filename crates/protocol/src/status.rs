@@ -62,6 +62,12 @@ impl RelayStatus {
             time.is_none_or(|time| now.duration_since(time).as_secs_f64() >= age.as_secs_f64())
         };
         let last = self.last_snapshot.as_ref().map(|snapshot| snapshot.time);
+        // A report outlasts the repair, and one pod's fault must not keep the database busy.
+        const REPAIR_INTERVAL: Duration = Duration::from_mins(30);
+        let full_interval = match self.has_damaged_object() {
+            true => full_interval.min(REPAIR_INTERVAL),
+            false => full_interval,
+        };
         if !self.capturing {
             None
         } else if self.rebuild.is_some() || older(self.last_full_snapshot_time, full_interval) {
@@ -70,6 +76,15 @@ impl RelayStatus {
             (self.changed_since_snapshot && (older(last, interval) || self.has_long_tail()))
                 .then_some(SnapshotKind::Incremental)
         }
+    }
+
+    /// Whether a pod is held up by damage in the bucket. Incremental snapshots would pass it on.
+    /// A pinned pod needs an old snapshot, so a new one would not help it.
+    fn has_damaged_object(&self) -> bool {
+        let mut problems = self.pods.laggards.iter().flat_map(|pod| &pod.problem);
+        self.pinned.is_none()
+            && self.hold.is_none()
+            && problems.any(|problem| problem.reason == reason::DAMAGED_OBJECT)
     }
 
     /// Whether the deltas have become a large part of a new pod's work. A byte of them takes several
@@ -167,8 +182,40 @@ impl Problem {
 
 /// The reasons that more than one part of Tablecast gives or looks for.
 pub mod reason {
+    /// An object in the bucket is not what its name or a manifest says.
+    pub const DAMAGED_OBJECT: &str = "DamagedObject";
     /// Something happened that the change stream cannot express.
     pub const HISTORY_BROKEN: &str = "HistoryBroken";
     /// The replicated rows differ from the database's.
     pub const DRIFT: &str = "Drift";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damage_that_a_pod_reports_brings_a_full_snapshot_but_not_one_after_another() {
+        let due = |reason: &str, minutes_since_full, pinned| {
+            let mut status = RelayStatus {
+                capturing: true,
+                pinned,
+                last_full_snapshot_time: Some(Timestamp::UNIX_EPOCH),
+                ..RelayStatus::default()
+            };
+            status.pods.laggards.push(PodReport {
+                name: "pod".into(),
+                version: None,
+                age_seconds: None,
+                problem: Some(Problem::new(reason, "")),
+                repairs: 0,
+            });
+            let now = Timestamp::UNIX_EPOCH + Duration::from_mins(minutes_since_full);
+            status.due_snapshot(Duration::from_mins(5), Duration::from_hours(24), now)
+        };
+        assert_eq!(due(reason::DAMAGED_OBJECT, 30, None), Some(SnapshotKind::Full));
+        assert_eq!(due(reason::DAMAGED_OBJECT, 29, None), None);
+        assert_eq!(due(reason::DAMAGED_OBJECT, 30, Some(Version::default())), None);
+        assert_eq!(due("BucketUnavailable", 30, None), None);
+    }
 }

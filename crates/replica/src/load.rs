@@ -1,18 +1,26 @@
 //! From a snapshot in the bucket to shards in a volume.
 
-use std::{sync::Arc, thread};
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    thread,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tablecast_history::{History, Manifest};
+use tablecast::model::Columns;
+use tablecast_history::{History, Manifest, Shard};
 use tablecast_parquet::Codec;
 use tablecast_volume::Load;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use crate::{Error, Result, progress};
 
-/// Each holds a decoded shard, so this bounds the memory beside the volume.
-const MOST_DECODERS: usize = 8;
-const DOWNLOADS_AHEAD: usize = 4;
+/// What the decoders and the downloads hold together, unless one shard alone is larger.
+const MEMORY_BYTES: u64 = 112 << 20;
+/// What a decoder needs beside a shard's columns: pages, the hash index, and a buffer to write from.
+const SCRATCH_BYTES: u64 = 6 << 20;
+/// What a download needs beside its object: the connection's buffer, and the rest of a huge page.
+const DOWNLOAD_BYTES: u64 = 2 << 20;
+const MOST_SHARDS_UNDER_WAY: usize = 16;
 
 /// A snapshot that is in the volume, where no reader sees it yet.
 pub struct Loaded {
@@ -21,35 +29,111 @@ pub struct Loaded {
     pub manifest: Manifest,
 }
 
-/// Downloads and decodes every shard. `files` must have been begun with the manifest's schema.
+/// Downloads and decodes every shard that an earlier attempt has not left in the volume. `files` must
+/// have been begun with the manifest's schema.
 pub async fn load(history: &History, manifest: Manifest, files: Load) -> Result<Loaded> {
-    let cores = thread::available_parallelism().map_or(1, usize::from).min(MOST_DECODERS);
-    let decoders = Semaphore::new(cores);
-    let bar = progress::rows("loading", manifest.total(|shard| shard.rows));
-    let files = Arc::new(files);
+    let missing = files.resume(manifest.maps.iter().enumerate().flat_map(|(map, shards)| {
+        shards.iter().enumerate().map(move |(number, shard)| (map, number, &*shard.key))
+    }));
+    let rows = missing.iter().map(|&(map, number)| manifest.maps[map][number].rows);
+    let bar = progress::rows("loading", rows.fold(0, u64::saturating_add));
+    // This heeds a cgroup's CPU limit.
+    let shares = Shares::of(&manifest, thread::available_parallelism().map_or(1, usize::from));
+    let [turns, room] =
+        [shares.decoders, shares.download_bytes as usize].map(|n| Arc::new(Semaphore::new(n)));
     let schema = &manifest.schema;
-    let codecs: Vec<_> =
-        schema.maps().iter().map(|map| Arc::new(Codec::new(schema, map))).collect();
-    let places: Vec<_> = (manifest.maps.iter().enumerate())
-        .flat_map(|(map, shards)| (0..shards.len()).map(move |number| (map, number)))
-        .collect();
+    let codecs = schema.maps().iter().map(|map| Codec::new(schema, map)).collect();
+    let decoders = Arc::new(Decoders { files, codecs, spare: Mutex::default() });
+
     let load_shard = async |(map, number): (usize, usize)| {
         let shard = &manifest.maps[map][number];
+        let bytes = shard.bytes.saturating_add(DOWNLOAD_BYTES).min(shares.download_bytes) as u32;
+        let space = room.clone().acquire_many_owned(bytes).await;
         let parquet = history.shard(shard).await?;
-        let _turn = decoders.acquire().await;
-        let (codec, files, key) = (codecs[map].clone(), files.clone(), shard.key.clone());
+        let turn = turns.clone().acquire_owned().await;
+        let (decoders, key) = (decoders.clone(), shard.key.clone());
         let decoding = spawn_blocking(move || {
-            let columns = codec
-                .decode(parquet)
+            let mut columns = decoders.spare().pop().unwrap_or_default();
+            (decoders.codecs[map].decode_into(parquet, &mut columns))
                 .map_err(|error| tablecast_history::Error::damaged(&key, error))?;
-            Ok::<_, Error>(files.add_shard(map, number, &columns)?)
+            drop(space);
+            decoders.files.add_shard(map, number, &columns)?;
+            decoders.files.keep_shard(map, number, &key);
+            decoders.spare().push(columns);
+            drop(turn);
+            Ok::<_, Error>(())
         });
         decoding.await.expect("decoding does not panic")?;
         bar.inc(shard.rows);
         Ok::<_, Error>(())
     };
-    let loads: Vec<_> = places.into_iter().map(load_shard).collect();
-    stream::iter(loads).buffer_unordered(cores + DOWNLOADS_AHEAD).try_collect::<()>().await?;
-    let files = Arc::into_inner(files).expect("every decoder has ended");
+    let loads: Vec<_> = missing.into_iter().map(load_shard).collect();
+    let outcome =
+        stream::iter(loads).buffer_unordered(MOST_SHARDS_UNDER_WAY).try_collect::<()>().await;
+    // After a failure too, so that the next attempt finds their shards.
+    let _all_ended = turns.acquire_many(shares.decoders as u32).await;
+    outcome?;
+    let files = Arc::into_inner(decoders).expect("every decoder has ended").files;
     Ok(Loaded { files, manifest })
+}
+
+struct Decoders {
+    files: Load,
+    codecs: Vec<Codec>,
+    /// Memory to decode into. Faulting in new pages would add half to the time.
+    spare: Mutex<Vec<Columns>>,
+}
+
+impl Decoders {
+    fn spare(&self) -> MutexGuard<'_, Vec<Columns>> {
+        self.spare.lock().expect("no holder of this lock panics")
+    }
+}
+
+/// How the memory is split.
+#[derive(Debug, PartialEq)]
+struct Shares {
+    decoders: usize,
+    download_bytes: u64,
+}
+
+impl Shares {
+    fn of(manifest: &Manifest, cores: usize) -> Self {
+        let maps = manifest.schema.maps().into_iter().zip(&manifest.maps);
+        let shards =
+            maps.flat_map(|(map, shards)| shards.iter().zip(std::iter::repeat(map.types.len())));
+        Self::for_shards(shards, cores)
+    }
+
+    /// As many decoders as have room for the largest shard and its file. Each comes with its columns.
+    fn for_shards<'a>(shards: impl Iterator<Item = (&'a Shard, usize)>, cores: usize) -> Self {
+        let (mut decoded, mut file) = (0, 0);
+        for (shard, columns) in shards {
+            let cells = shard.rows.saturating_mul(8 * columns as u64);
+            decoded = cells.saturating_add(shard.volume_bytes).max(decoded);
+            file = shard.bytes.saturating_add(DOWNLOAD_BYTES).max(file);
+        }
+        let decoder = decoded.min(Columns::FULL_BYTES as u64) + SCRATCH_BYTES;
+        let decoders = (MEMORY_BYTES / decoder.saturating_add(file)).clamp(1, cores as u64);
+        Self { decoders: decoders as usize, download_bytes: MEMORY_BYTES - decoders * decoder }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cores_are_used_as_far_as_the_memory_allows() {
+        let shares = |rows, bytes, volume_bytes, cores| {
+            let shard = Shard { key: String::new(), fence: Vec::new(), rows, bytes, volume_bytes };
+            let shares = Shares::for_shards([(&shard, 8)].into_iter(), cores);
+            (shares.decoders, shares.download_bytes >> 20)
+        };
+        assert_eq!(shares(250_000, 5 << 20, 14 << 20, 1), (1, 82));
+        assert_eq!(shares(250_000, 5 << 20, 14 << 20, 64), (3, 22));
+        assert_eq!(shares(12_000, 24 << 20, 24 << 20, 64), (2, 52));
+        assert_eq!(shares(100, 1000, 1000, 8), (8, 63));
+        assert_eq!(shares(u64::MAX, u64::MAX, u64::MAX, 64), (1, 82));
+    }
 }

@@ -3,14 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytes::Bytes;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use tablecast::model::{Digest, Version, row};
+use tablecast::model::{Digest, Version};
 use tablecast_history::{EpochRecord, History, Manifest, Note, Owner};
 use tablecast_parquet::TableEncoder;
 use tablecast_postgres::{
-    self as postgres, Connection, LineParser, Names, Plan, Selection, SnapshotReader, Source,
+    self as postgres, Connection, LineParser, Lines, Names, Plan, Selection, SnapshotReader, Source,
 };
 use tablecast_protocol::{Backoff, Problem, SnapshotKind, reason};
 use tablecast_replica::{Error, progress};
@@ -79,7 +78,7 @@ struct Job<'a> {
 }
 
 /// Lines of one table, and whether they are its last.
-type Chunk = (Vec<Bytes>, bool);
+type Chunk = (Lines, bool);
 
 impl Job<'_> {
     async fn read_when_unblocked(&self) -> Result<(Manifest, u32)> {
@@ -120,7 +119,7 @@ impl Job<'_> {
         let (as_of, timeline, pid) = (reader.as_of, reader.timeline, reader.pid());
         let bar = progress::rows("reading", reader.estimated_rows().await?);
 
-        let (sender, chunks) = mpsc::channel(4);
+        let (sender, chunks) = mpsc::channel(8);
         let tables = schema.tables.len();
         let copy = async move {
             for table in 0..tables {
@@ -219,11 +218,10 @@ fn encode(
         let mut encoder = TableEncoder::new(schema, number);
         loop {
             let (lines, is_last) = chunks.blocking_recv().context("the copy broke off")?;
-            for line in &lines {
-                let encoded = parser.parse(plan, number, line)?;
-                encoder.push(&row::cells(encoded).collect::<Result<Vec<_>, _>>()?)?;
+            for line in lines.iter() {
+                encoder.push(parser.parse(plan, number, line)?)?;
             }
-            bar.inc(lines.len() as u64);
+            bar.inc(lines.iter().len() as u64);
             if is_last {
                 return encoder.finish(&mut *store);
             }

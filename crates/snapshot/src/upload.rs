@@ -6,7 +6,8 @@ use tablecast::model::Version;
 use tablecast_history::{History, Shard};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
-const PARALLEL_UPLOADS: usize = 3;
+/// Each holds a shard's file, of up to 24 MiB.
+const PARALLEL_UPLOADS: usize = 2;
 
 /// Takes a shard, and waits while the uploads are behind.
 pub(crate) type Store<'a> = &'a mut dyn FnMut(tablecast_parquet::Shard) -> Result<()>;

@@ -7,10 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use tablecast::format::FileName;
-use tablecast::format::base::{Base, Header, MARK_EVERY, SIGNATURE, SLACK};
+use tablecast::format::base::{Base, Header, MARK_EVERY, SIGNATURE};
 use tablecast::format::catalog::MapInfo;
 use tablecast::format::fields::{Bits, Field};
-use tablecast::format::hash::Bucket;
+use tablecast::format::hash::{Bucket, reduce};
 use tablecast::format::mapping::{Access, HUGE_PAGE, Region};
 use tablecast::format::order::Heads;
 use tablecast::format::shard::Shard;
@@ -20,13 +20,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::files::Files;
+use crate::pack::{BLOCK, Packer};
 use crate::plan::Plan;
 use crate::sink::Sink;
 use crate::state::{ShardFiles, Stored};
 use crate::{Error, Result};
-
-/// Rows are written a block at a time, column by column, so that the block stays in the cache.
-const BLOCK: usize = 256;
 
 /// What a base's header says about the format of its rows.
 pub(crate) struct Shape {
@@ -53,10 +51,10 @@ impl Body for Plan<'_> {
     }
 
     fn write_rows(&self, offsets: &[u32], sink: &mut Sink<'_>) -> io::Result<()> {
-        let (rows, mut block) = (offsets.len() - 1, Vec::new());
+        let (rows, mut packer) = (offsets.len() - 1, Packer::new(self));
         (0..rows).step_by(BLOCK).try_for_each(|first| {
             let offsets = &offsets[first..=rows.min(first + BLOCK)];
-            sink.append(pack(self, first, offsets, &mut block))
+            sink.append(packer.pack(first, offsets))
         })
     }
 
@@ -221,60 +219,15 @@ fn hash_index(
                     .for_each(|(hash, row)| *hash = key.hash(*hash, &column.cell(row))),
             }
         }
+        // Reading the buckets first lets their cache misses overlap.
+        let full = hashes.iter().filter(|&&hash| buckets[reduce(hash, buckets.len())].is_full());
+        std::hint::black_box(full.count());
         hashes
             .iter()
             .zip(offsets)
             .for_each(|(&hash, &offset)| Bucket::insert(&mut buckets, hash, offset));
     }
     buckets
-}
-
-/// The bytes of the rows from `first` on that `offsets` delimit.
-fn pack<'b>(plan: &Plan<'_>, first: usize, offsets: &[u32], block: &'b mut Vec<u8>) -> &'b [u8] {
-    /// Short values are copied as this many bytes, which is quicker than by their exact length.
-    const STRIDE: usize = 32;
-    let count = offsets.len() - 1;
-    let size = (offsets[count] - offsets[0]) as usize;
-    block.clear();
-    block.resize(size + SLACK.max(STRIDE), 0);
-    let starts = || offsets[..count].iter().map(|offset| (offset - offsets[0]) as usize);
-    let inline: Vec<_> = plan.inline.iter().map(|&column| &plan.columns[column]).collect();
-    for (row, start) in (first..).zip(starts()).filter(|_| !inline.is_empty()) {
-        // The last row's copies may have spilled over this one's numbers.
-        block[start..start + STRIDE].fill(0);
-        let (mut end, block) = (start + plan.packed, &mut block[..]);
-        for column in &inline {
-            let span = column.spans[row];
-            match column.data[span.start as usize..].first_chunk::<STRIDE>() {
-                Some(bytes) if span.len as usize <= STRIDE => {
-                    block[end..end + STRIDE].copy_from_slice(bytes)
-                }
-                _ => block[end..end + span.len as usize].copy_from_slice(span.of(column.data)),
-            }
-            end += span.len as usize;
-        }
-    }
-    let mut ends = [plan.packed as u32; BLOCK];
-    for column in inline {
-        let (field, block) = (column.field, &mut block[..]);
-        for ((start, end), span) in starts().zip(&mut ends).zip(&column.spans[first..]) {
-            *end += span.len;
-            field.value.write(&mut block[start..], (*end).into());
-        }
-    }
-    for column in &plan.columns {
-        let (field, block) = (column.field, &mut block[..]);
-        for (start, flags) in starts().zip(column.flags.get(first..).unwrap_or_default()) {
-            field.flags.write(&mut block[start..], (*flags).into());
-        }
-        for (start, value) in starts().zip(column.ints.get(first..).unwrap_or_default()) {
-            field.value.write(&mut block[start..], *value);
-        }
-        for (start, entry) in starts().zip(column.entries.get(first..).unwrap_or_default()) {
-            field.start.write(&mut block[start..], column.reference(*entry, plan.heap.size));
-        }
-    }
-    &block[..size]
 }
 
 /// tmpfs collapses a range into a huge page on request, if any of it exists. While the file is

@@ -56,7 +56,11 @@ impl Working {
 
     /// Gives back memory that has not been needed for a while.
     pub(crate) fn shrink(&mut self) {
-        self.gathered.take_if(|(_, _, used)| used.elapsed() > Duration::from_secs(1));
+        if self.gathered.as_ref().is_some_and(|(.., used)| used.elapsed() > Duration::from_secs(1))
+        {
+            self.gathered = None;
+            crate::heap::trim();
+        }
         if self.bytes.capacity() > 1 << 20 {
             self.bytes = Vec::new();
         }

@@ -1,8 +1,8 @@
 //! Building a new copy from a snapshot's shards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tablecast::Rows;
 use tablecast::format::FileName;
@@ -10,46 +10,103 @@ use tablecast::format::catalog::{Catalog, MapInfo};
 use tablecast::format::layout::Totals;
 use tablecast::format::map::Map;
 use tablecast::format::publication::Stamp;
-use tablecast::model::{Column, ColumnType, Columns, Digest, Schema, Values};
+use tablecast::model::{Column, ColumnType, Columns, Digest, Schema, Span, Values};
 
 use crate::files::{Files, OwnedFile};
+use crate::resume::Kept;
 use crate::state::{State, Stored};
 use crate::{Error, Mismatch, Result, base};
 
 /// Begins loads on one volume, from any thread.
 #[derive(Clone, Debug)]
-pub struct Loads(pub(crate) Arc<Files>);
+pub struct Loads {
+    pub(crate) files: Arc<Files>,
+    kept: Arc<Mutex<Option<Kept>>>,
+}
 
 impl Loads {
+    pub(crate) fn new(files: Arc<Files>, kept: Option<Kept>) -> Self {
+        Self { files, kept: Arc::new(Mutex::new(kept)) }
+    }
+
+    pub(crate) fn kept(&self) -> MutexGuard<'_, Option<Kept>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// As [`Volume::begin_load`](crate::Volume::begin_load).
     pub fn begin(&self, schema: &Schema) -> Result<Load> {
-        Load::new(&self.0, schema)
+        schema.validate().map_err(Error::Misuse)?;
+        let mut kept = self.kept();
+        kept.take_if(|kept| kept.catalog.schema != *schema);
+        let (catalog, schema_file) = match &*kept {
+            Some(kept) => (kept.catalog.clone(), kept.schema_file.clone()),
+            None => self.write_schema(schema)?,
+        };
+        if kept.is_none() && self.files.control.stamp().entries() == 0 {
+            let (catalog, schema_file) = (catalog.clone(), schema_file.clone());
+            *kept = Some(Kept { catalog, schema_file, shards: HashMap::new() });
+        }
+        Ok(Load { loads: self.clone(), catalog, schema_file, shards: Mutex::default() })
+    }
+
+    fn write_schema(&self, schema: &Schema) -> Result<(Arc<Catalog>, Arc<OwnedFile>)> {
+        let (id, text) =
+            (self.files.next_id(), serde_json::to_vec(schema).expect("a schema is plain data"));
+        let (owned, mut file) = self.files.create(FileName::Schema(id), text.len(), text.len())?;
+        file.write_all(&text).map_err(|error| owned.failure(error))?;
+        Ok((Arc::new(Catalog::parse(id, &text).ok_or(Error::Damaged)?), Arc::new(owned)))
     }
 }
 
-/// A copy under construction, beside the volume's own. Dropping it removes its files.
+/// A copy under construction, beside the volume's own. Dropping it removes its files, except for
+/// those that [`Load::keep_shard`] keeps.
 #[derive(Debug)]
 pub struct Load {
-    pub(crate) files: Arc<Files>,
+    pub(crate) loads: Loads,
     catalog: Arc<Catalog>,
     schema_file: Arc<OwnedFile>,
     shards: Mutex<BTreeMap<(usize, usize), Vec<Stored>>>,
 }
 
 impl Load {
-    pub(crate) fn new(files: &Arc<Files>, schema: &Schema) -> Result<Self> {
-        schema.validate().map_err(Error::Misuse)?;
-        let (id, text) =
-            (files.next_id(), serde_json::to_vec(schema).expect("a schema is plain data"));
-        let (owned, mut file) = files.create(FileName::Schema(id), text.len(), text.len())?;
-        file.write_all(&text).map_err(|error| owned.failure(error))?;
-        let catalog = Arc::new(Catalog::parse(id, &text).ok_or(Error::Damaged)?);
-        Ok(Self {
-            files: files.clone(),
-            catalog,
-            schema_file: Arc::new(owned),
-            shards: Mutex::default(),
-        })
+    fn shards(&self) -> MutexGuard<'_, BTreeMap<(usize, usize), Vec<Stored>>> {
+        self.shards.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the shards that earlier loads kept from these sources, each given with its map and
+    /// number, and removes the others. Returns the maps and numbers that are still to be added.
+    pub fn resume<'a>(
+        &self,
+        sources: impl IntoIterator<Item = (usize, usize, &'a str)>,
+    ) -> Vec<(usize, usize)> {
+        let mut kept = self.loads.kept();
+        let mut none = HashMap::new();
+        let kept = self.own(&mut kept).map_or(&mut none, |kept| &mut kept.shards);
+        let (mut earlier, mut missing) = (std::mem::take(kept), Vec::new());
+        for (map, number, source) in sources {
+            match earlier.remove_entry(&(map, source.to_owned())) {
+                Some((source, stored)) => {
+                    self.shards().insert((map, number), stored.clone());
+                    kept.insert(source, stored);
+                }
+                None => missing.push((map, number)),
+            }
+        }
+        missing
+    }
+
+    /// Keeps a shard that was added for [`Load::resume`], even past the end of this process, if
+    /// the volume has no copy yet. `source` must name those rows and no others.
+    pub fn keep_shard(&self, map: usize, number: usize, source: &str) {
+        if let Some(kept) = self.own(&mut self.loads.kept())
+            && let Some(stored) = self.shards().get(&(map, number))
+        {
+            kept.add(&self.loads.files, (map, source.to_owned()), stored);
+        }
+    }
+
+    fn own<'k>(&self, kept: &'k mut Option<Kept>) -> Option<&'k mut Kept> {
+        kept.as_mut().filter(|kept| kept.catalog.id == self.catalog.id)
     }
 
     /// The schema being loaded.
@@ -81,13 +138,15 @@ impl Load {
         let stored = if columns.is_empty() {
             Vec::new()
         } else {
-            base::write(&self.files, info, columns, usize::MAX)?
+            base::write(&self.loads.files, info, columns, usize::MAX)?
         };
-        self.shards.lock().unwrap_or_else(PoisonError::into_inner).insert((map, number), stored);
+        self.shards().insert((map, number), stored);
         Ok(())
     }
 
     pub(crate) fn finish(self, digests: &[Digest]) -> Result<State> {
+        // From here on a compaction must be able to free the bases that it replaces.
+        self.loads.kept().take();
         let mut state = State::new(self.catalog, self.schema_file)?;
         if digests.len() != state.totals.len() {
             return Err(Error::Misuse(format!(
@@ -125,9 +184,9 @@ fn fits(column: &Column, ty: ColumnType, rows: usize) -> bool {
         && match &column.values {
             Values::Int(_) => ty.is_int(),
             Values::Bytes { spans, data } => {
-                !ty.is_int()
-                    && spans.iter().map(|span| span.start as usize + span.len as usize).max()
-                        <= Some(data.len())
+                let spare =
+                    |span: &Span| data.len() as i64 - i64::from(span.start) - i64::from(span.len);
+                !ty.is_int() && spans.iter().fold(0, |bits, span| bits | spare(span)) >= 0
             }
         };
     let takes_any = if ty.is_int() {
@@ -136,7 +195,11 @@ fn fits(column: &Column, ty: ColumnType, rows: usize) -> bool {
         ty.kind.width().is_none()
     };
     let (least, greatest) = ty.kind.int_bounds();
-    let all_in_bounds = || matches!(&column.values, Values::Int(values) if values.iter().all(|value| (least..=greatest).contains(value)));
+    // A sign bit for each value outside them, which takes no comparison and so is vectorized.
+    let outside =
+        |bits, &value: &i64| bits | value.wrapping_sub(least) | greatest.wrapping_sub(value);
+    let all_in_bounds =
+        || matches!(&column.values, Values::Int(values) if values.iter().fold(0, outside) >= 0);
     shaped && (takes_any || all_in_bounds() || (0..rows).all(|row| ty.admits(column.cell(row))))
 }
 

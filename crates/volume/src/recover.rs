@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread;
 
 use tablecast::Dataset;
 use tablecast::format::FileName;
@@ -9,15 +10,21 @@ use tablecast::format::control::{self, Slot};
 use tablecast::format::layout::{Layout, Mapped};
 use tablecast::format::mapping::Access;
 use tablecast::format::publication::{Stamp, Word};
+use tablecast::format::shard::Shard;
 use tablecast::model::Version;
 
 use crate::files::{Files, OwnedFile};
+use crate::resume::{self, Kept};
 use crate::state::{ShardFiles, State};
 use crate::volume::{Exposed, Published};
 use crate::{Error, Result, overlay};
 
-/// The published copy, if there is a sound one. Every other file is removed.
-pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Exposed>> {
+/// The published copy if there is a sound one, or else what a first load finished. Every other file is
+/// removed.
+pub(crate) fn recover(
+    files: &Arc<Files>,
+    seed: Option<u64>,
+) -> Result<(Option<Exposed>, Option<Kept>)> {
     let control = &files.control;
     let boot = control::this_boot()?;
     let found = files.adopt()?;
@@ -55,6 +62,10 @@ pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Ex
             control.word(slot).expose(value);
         }
     }
+    if exposed.is_some() || control.get(Slot::Boot) != boot {
+        resume::remove_notes(files);
+    }
+    let kept = Kept::recover(files, &found);
     let was_sealed = control.get(Slot::Boot) == control::SEALED;
     control.word(Slot::Boot).expose(boot);
     if was_sealed && exposed.is_some() {
@@ -64,15 +75,30 @@ pub(crate) fn recover(files: &Arc<Files>, seed: Option<u64>) -> Result<Option<Ex
         |name, _| matches!(name, FileName::Layout(number) if *number > control.stamp().layout()),
     );
     later.filter_map(|(_, file)| Arc::into_inner(file)).for_each(OwnedFile::remove);
-    Ok(exposed)
+    Ok((exposed, kept))
+}
+
+/// Whether the shards' bases match their checksums.
+fn are_intact<'a>(shards: impl Iterator<Item = &'a Shard>) -> bool {
+    let shards: Vec<_> = shards.collect();
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        let checks: Vec<_> = (shards.chunks(shards.len().div_ceil(cores).max(1)))
+            .map(|part| scope.spawn(|| part.iter().all(|shard| shard.base.verify().is_ok())))
+            .collect();
+        checks.into_iter().all(|check| check.join().expect("hashing does not panic"))
+    })
 }
 
 fn take_over(files: &Files, found: &HashMap<FileName, Arc<OwnedFile>>) -> Result<Exposed> {
-    let dataset = Dataset::open(&files.directory)?;
-    dataset.view()?.verify()?;
+    // What a reader refuses, such as a copy from another boot, is no copy.
+    Dataset::open(&files.directory)?.view()?;
     let stamp = files.control.stamp();
     let layout =
         Layout::open(&files.directory, stamp.layout(), Access::Write, &mut Mapped::default())?;
+    if !are_intact(layout.maps.iter().flat_map(|map| &map.shards)) {
+        return Err(Error::Damaged);
+    }
     let file = |name| found.get(&name).cloned().ok_or(Error::Damaged);
     let mut state = State::new(layout.catalog.clone(), file(FileName::Schema(layout.catalog.id))?)?;
     for (map, owned) in layout.maps.iter().zip(&mut state.files) {

@@ -12,7 +12,7 @@ use crate::change::Working;
 use crate::files::{Files, OwnedFile};
 use crate::journal::Journal;
 use crate::state::State;
-use crate::{Error, Load, Loads, Result, crash_point, overlay, recover};
+use crate::{Error, Load, Loads, Result, crash_point, heap, overlay, recover, resume};
 
 /// How to open a [`Volume`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,6 +52,7 @@ pub(crate) struct Exposed {
 #[derive(Debug)]
 pub struct Volume {
     files: Arc<Files>,
+    loads: Loads,
     exposed: Option<Exposed>,
     working: Option<Working>,
     /// A change failed, perhaps halfway.
@@ -60,12 +61,14 @@ pub struct Volume {
 
 impl Volume {
     /// Takes the directory, creating it if need be. The volume starts from the last published state,
-    /// which is read in full to verify it. It starts empty if there is none, or if that is damaged,
-    /// of another format, or from another boot and not sealed.
+    /// whose bases are compared with their checksums. It starts empty if there is none, or if that is
+    /// damaged, of another format, or from another boot and not sealed. Overlays have no checksum:
+    /// only [`View::verify`](tablecast::View::verify) finds a row that was altered there.
     pub fn open(directory: impl AsRef<Path>, options: Options) -> Result<Self> {
         let files = Files::open(directory.as_ref(), options.budget)?;
-        let exposed = recover::recover(&files, options.seed)?;
-        let mut volume = Self { files, exposed, working: None, torn: false };
+        let (exposed, kept) = recover::recover(&files, options.seed)?;
+        let loads = Loads::new(files.clone(), kept);
+        let mut volume = Self { files, loads, exposed, working: None, torn: false };
         volume.work_on(volume.exposed.as_ref().map(|exposed| exposed.state.clone()));
         Ok(volume)
     }
@@ -118,21 +121,22 @@ impl Volume {
 
     /// Starts a new copy. The volume can go on changing the old one meanwhile.
     pub fn begin_load(&self, schema: &Schema) -> Result<Load> {
-        self.loads().begin(schema)
+        self.loads.begin(schema)
     }
 
     /// A way to begin loads from where the volume itself is out of reach.
     pub fn loads(&self) -> Loads {
-        Loads(self.files.clone())
+        self.loads.clone()
     }
 
     /// Makes a load the working state, given each table's digest. Unpublished changes to the old copy
     /// are dropped, and readers see that copy until the next publication.
     pub fn replace(&mut self, load: Load, digests: &[Digest]) -> Result<()> {
-        if !Arc::ptr_eq(&load.files, &self.files) {
+        if !Arc::ptr_eq(&load.loads.files, &self.files) {
             return Err(Error::Misuse("the load was begun on another volume".to_owned()));
         }
         let state = load.finish(digests)?;
+        heap::trim();
         self.work_on(Some(state));
         Ok(())
     }
@@ -182,7 +186,7 @@ impl Volume {
             through,
             as_of: as_of.max(0) as u64,
         });
-        let mut replaced = None;
+        let (is_first, mut replaced) = (self.exposed.is_none(), None);
         let stamp = if let Some(Exposed { published, state, journal: Some(journal), .. }) =
             &mut self.exposed
             && !working.needs_layout
@@ -230,6 +234,10 @@ impl Volume {
         working.changed_tables.clear();
         self.advance(through, as_of);
         drop(replaced);
+        if is_first {
+            self.loads.kept().take();
+            resume::remove_notes(&self.files);
+        }
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Downloads that resume where a connection broke or stalled.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
@@ -13,17 +13,18 @@ use tokio_util::io::StreamReader;
 use super::client::{ATTEMPTS, PATIENCE};
 use super::{S3, diagnosis};
 use crate::Reader;
+use crate::body::{Body, LARGE};
 use crate::error::{ErrorKind, Outcome, Problem};
-
-/// A store's word for an object's length reserves no more memory than this.
-const LARGEST_RESERVATION: u64 = 256 << 20;
 
 impl S3 {
     pub async fn get(self: &Arc<Self>, key: &str) -> Outcome<Option<Bytes>> {
         let Some(mut download) = Download::start(self, key).await? else {
             return Ok(None);
         };
-        let length = download.length.unwrap_or(0).min(LARGEST_RESERVATION);
+        if let Some(length) = download.length.filter(|length| LARGE.contains(length)) {
+            return download.into_body(length).await.map(|body| Some(body.freeze()));
+        }
+        let length = download.length.unwrap_or(0).min(*LARGE.end());
         let mut body = Vec::with_capacity(length as usize);
         while let Some(chunk) = download.next_chunk().await? {
             body.extend_from_slice(&chunk);
@@ -78,6 +79,15 @@ impl Download {
             received: 0,
             body: response.body,
         }))
+    }
+
+    async fn into_body(mut self, length: u64) -> Outcome<Body> {
+        let mut body = Body::new(length).map_err(|_| self.interrupted("there is no memory"))?;
+        let mut rest = body.bytes_mut();
+        while let Some(chunk) = self.next_chunk().await? {
+            rest.write_all(&chunk).map_err(|_| self.interrupted("the store sends too much"))?;
+        }
+        Ok(body)
     }
 
     async fn next_chunk(&mut self) -> Outcome<Option<Bytes>> {

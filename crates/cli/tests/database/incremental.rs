@@ -20,7 +20,7 @@ impl Rig {
     }
 
     /// Stores the newest snapshot again in tiny shards, so that a small table has many.
-    fn cut_shards(&self, mut rows_a_shard: impl FnMut() -> usize) -> Manifest {
+    pub fn cut_shards(&self, mut rows_a_shard: impl FnMut() -> usize) -> Manifest {
         let (history, mut manifest) = (self.history(), self.newest_manifest());
         for (number, map) in manifest.schema.maps().iter().enumerate() {
             for old in std::mem::take(&mut manifest.maps[number]) {

@@ -18,5 +18,6 @@ mod retention;
 mod rig;
 mod rows;
 mod serving;
+mod start;
 mod types;
 mod with_debian;

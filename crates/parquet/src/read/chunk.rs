@@ -13,15 +13,22 @@ use crate::fields::{ELEMENT, NULL};
 /// Few enough for a batch to stay in the processor's cache.
 const BATCH_ROWS: usize = 4096;
 
+/// Reuses the memory of `old`, if that is of the same sort.
 pub(super) fn read(
     group: &dyn RowGroupReader,
     position: usize,
     ty: ColumnType,
+    old: Option<Values>,
 ) -> Result<Column, Error> {
     let leaf = group.metadata().column(position).column_descr_ptr();
     let pages = group.get_column_page_reader(position)?;
     let rows = usize::try_from(group.metadata().num_rows()).unwrap_or(0);
-    let ints = Ints { ty, rows };
+    let (old_ints, old_spans, old_data) = match old.filter(|_| !ty.array) {
+        Some(Values::Int(values)) if ty.is_int() => (values, Vec::new(), Vec::new()),
+        Some(Values::Bytes { spans, data }) if !ty.is_int() => (Vec::new(), spans, data),
+        _ => Default::default(),
+    };
+    let ints = Ints { ty, rows, old: old_ints };
     let column = match leaf.physical_type() {
         Physical::BOOLEAN => ints.read::<BoolType>(ColumnReaderImpl::new(leaf, pages), i64::from),
         Physical::INT32 if ty.kind == Kind::Oid => {
@@ -36,8 +43,8 @@ pub(super) fn read(
             ints.read::<DoubleType>(ColumnReaderImpl::new(leaf, pages), |x| x.to_bits() as i64)
         }
         _ => {
-            let size = group.metadata().column(position).uncompressed_size();
-            let (reader, data) = SpanPages::reader(&leaf, pages, size as usize)?;
+            let size = group.metadata().column(position).uncompressed_size() as usize;
+            let (reader, data) = SpanPages::reader(&leaf, pages, old_data, size)?;
             if ty.array {
                 arrays(reader, ty, |span, array| {
                     data.with(|data| {
@@ -45,8 +52,9 @@ pub(super) fn read(
                     });
                 })
             } else {
-                let (spans, nulls) = scalars(reader, rows, spans::unpack)?;
-                let data = data.with(std::mem::take);
+                let (spans, nulls) = scalars(reader, emptied(old_spans, rows), spans::unpack)?;
+                let mut data = data.with(std::mem::take);
+                data.shrink_to(size.max(data.len()) / 8 * 9);
                 Ok(column(ty, Values::Bytes { spans, data }, nulls))
             }
         }
@@ -57,10 +65,21 @@ pub(super) fn read(
     Ok(column)
 }
 
+/// Has room for `length` items, and not much more. Shards of one map are alike, so it seldom moves.
+fn emptied<T>(mut old: Vec<T>, length: usize) -> Vec<T> {
+    old.clear();
+    if !(length..=length + length / 8).contains(&old.capacity()) {
+        old.shrink_to(length + length / 32);
+        old.reserve_exact(length + length / 32);
+    }
+    old
+}
+
 /// A column whose values or elements are [`Cell::Int`].
 struct Ints {
     ty: ColumnType,
     rows: usize,
+    old: Vec<i64>,
 }
 
 impl Ints {
@@ -69,13 +88,13 @@ impl Ints {
         reader: ColumnReaderImpl<T>,
         convert: impl Fn(T::T) -> i64,
     ) -> Result<Column, Error> {
-        let Self { ty, rows } = self;
+        let Self { ty, rows, old } = self;
         if ty.array {
             return arrays(reader, ty, |value, array| {
                 ty.kind.push_element(Cell::Int(convert(value)), array);
             });
         }
-        let (values, nulls) = scalars(reader, rows, convert)?;
+        let (values, nulls) = scalars(reader, emptied(old, rows), convert)?;
         Ok(column(ty, Values::Int(values), nulls))
     }
 }
@@ -88,10 +107,10 @@ fn column(ty: ColumnType, values: Values, nulls: Vec<bool>) -> Column {
 
 fn scalars<T: DataType<T: Copy>, V: Default>(
     mut reader: ColumnReaderImpl<T>,
-    rows: usize,
+    mut values: Vec<V>,
     convert: impl Fn(T::T) -> V,
 ) -> Result<(Vec<V>, Vec<bool>), Error> {
-    let (mut values, mut nulls) = (Vec::with_capacity(rows), Vec::new());
+    let mut nulls = Vec::new();
     let (mut batch, mut definitions) = (Vec::new(), Vec::new());
     while reader.read_records(BATCH_ROWS, Some(&mut definitions), None, &mut batch)?.0 > 0 {
         if batch.len() == definitions.len() {

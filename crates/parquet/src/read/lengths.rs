@@ -10,12 +10,12 @@ pub(super) fn take(input: &mut &[u8], count: usize) -> Option<Vec<u32>> {
         return None;
     }
     let mut last = zigzag(input)?;
-    let mut lengths = Vec::with_capacity(count);
-    lengths.extend((count > 0).then_some(last));
-    while lengths.len() < count {
+    let mut lengths = vec![last; count];
+    let mut rest = lengths.get_mut(1..).unwrap_or_default();
+    while !rest.is_empty() {
         let least_delta = zigzag(input)?;
         for &width in input.split_off(..miniblocks)? {
-            let (width, wanted) = (usize::from(width), miniblock_values.min(count - lengths.len()));
+            let (width, wanted) = (usize::from(width), miniblock_values.min(rest.len()));
             if wanted == 0 {
                 break;
             }
@@ -23,11 +23,11 @@ pub(super) fn take(input: &mut &[u8], count: usize) -> Option<Vec<u32>> {
             let packed = *input;
             input.split_off(..miniblock_values.checked_mul(width)? / 8)?;
             let mask = u32::MAX.unbounded_shr(32usize.checked_sub(width)? as u32);
-            lengths.extend((0..wanted).map(|index| {
+            for (index, length) in rest.split_off_mut(..wanted)?.iter_mut().enumerate() {
                 let delta = bits_at(packed, index * width) & mask;
-                last = last.wrapping_add(least_delta).wrapping_add(delta);
-                last
-            }));
+                last = last.wrapping_add(least_delta.wrapping_add(delta));
+                *length = last;
+            }
         }
     }
     Some(lengths)
@@ -36,10 +36,13 @@ pub(super) fn take(input: &mut &[u8], count: usize) -> Option<Vec<u32>> {
 /// The 32 bits from `bit` on, with zeros past the end.
 #[inline]
 fn bits_at(bytes: &[u8], bit: usize) -> u32 {
-    let rest = bytes.get(bit / 8..).unwrap_or_default();
-    let word = match rest.first_chunk() {
+    #[cold]
+    fn last_word(rest: &[u8]) -> u64 {
+        rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+    let word = match bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) {
         Some(word) => u64::from_le_bytes(*word),
-        None => (rest.iter()).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => last_word(bytes.get(bit / 8..).unwrap_or_default()),
     };
     (word >> (bit % 8)) as u32
 }

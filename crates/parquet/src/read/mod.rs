@@ -16,7 +16,11 @@ use crate::{Error, checksum};
 
 const OTHER_COLUMNS: Error = Error::Damaged("it does not have this table's columns");
 
-pub(crate) fn file(schemas: &[ColumnSchema], file: Bytes) -> Result<Columns, Error> {
+pub(crate) fn file(
+    schemas: &[ColumnSchema],
+    file: Bytes,
+    mut old: Columns,
+) -> Result<Columns, Error> {
     checksum::verify(&file)?;
     let reader = SerializedFileReader::new(file)?;
     let fields = reader.metadata().file_metadata().schema().get_fields();
@@ -24,12 +28,14 @@ pub(crate) fn file(schemas: &[ColumnSchema], file: Bytes) -> Result<Columns, Err
         return Err(OTHER_COLUMNS);
     }
     let group = reader.get_row_group(0)?;
+    old.columns.truncate(schemas.len());
+    let mut old = old.columns.into_iter().map(|column| column.values);
     let mut columns = Vec::with_capacity(schemas.len());
     for (position, (found, ColumnSchema { name, ty })) in fields.iter().zip(schemas).enumerate() {
         columns.push(if *found == field(name, *ty, None)? {
-            chunk::read(&*group, position, *ty)?
+            chunk::read(&*group, position, *ty, old.next())?
         } else if ty.array && *found == field(name, TEXT, None)? {
-            parse_arrays(*ty, chunk::read(&*group, position, TEXT)?)?
+            parse_arrays(*ty, chunk::read(&*group, position, TEXT, old.next())?)?
         } else {
             return Err(OTHER_COLUMNS);
         });
@@ -40,7 +46,7 @@ pub(crate) fn file(schemas: &[ColumnSchema], file: Bytes) -> Result<Columns, Err
         let column = id.and_then(|id| columns.get_mut(usize::try_from(id).ok()?));
         match column {
             Some(column) if *found == field(found.name(), TEXT, id)? => {
-                column.escapes = escapes(&chunk::read(&*group, position, TEXT)?);
+                column.escapes = escapes(&chunk::read(&*group, position, TEXT, None)?);
             }
             _ => return Err(OTHER_COLUMNS),
         }

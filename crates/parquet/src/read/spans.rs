@@ -34,13 +34,18 @@ pub(super) struct SpanPages {
 }
 
 impl SpanPages {
-    /// A reader of values for [`unpack`]. `size` is a guess at the strings' total.
+    /// A reader of values for [`unpack`]. It fills `data` anew; `size` is a guess at how far.
     pub fn reader(
         leaf: &ColumnDescriptor,
         pages: Box<dyn PageReader>,
+        mut data: Vec<u8>,
         size: usize,
     ) -> Result<(ColumnReaderImpl<Int64Type>, Data)> {
-        let data = Data(Arc::new(Mutex::new(Vec::with_capacity(size))));
+        data.clear();
+        if data.capacity() < size {
+            data.reserve_exact(size + size / 32);
+        }
+        let data = Data(Arc::new(Mutex::new(data)));
         let fixed = leaf.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY;
         let pages =
             Self { pages, width: fixed.then(|| leaf.type_length() as u32), data: data.clone() };
@@ -62,8 +67,14 @@ impl SpanPages {
         page: &mut Vec<u8>,
     ) -> Result<()> {
         let count = count as usize;
-        page.reserve(count * size_of::<i64>());
-        let emit = |span| page.extend(pack(span).to_le_bytes());
+        let start = page.len();
+        page.resize(start + count * size_of::<i64>(), 0);
+        let mut places = page[start..].as_chunks_mut().0.iter_mut();
+        let emit = move |span| {
+            if let Some(place) = places.next() {
+                *place = pack(span).to_le_bytes();
+            }
+        };
         let converted = self.data.with(|data| match encoding {
             Encoding::PLAIN => plain(strings, count, self.width, data, emit),
             Encoding::DELTA_LENGTH_BYTE_ARRAY => lengths_first(strings, count, data, emit),
@@ -195,20 +206,46 @@ fn shared_prefixes(
     data: &mut Vec<u8>,
     mut emit: impl FnMut(Span),
 ) -> Option<()> {
+    /// Short parts are copied as this many bytes, which is quicker than by their exact length.
+    const STRIDE: usize = 16;
     let prefixes = lengths::take(&mut strings, count)?;
     let suffixes = lengths::take(&mut strings, count)?;
-    let mut last = Span::default();
-    for (prefix, suffix) in prefixes.into_iter().zip(suffixes) {
-        if prefix > last.len {
-            return None;
-        }
-        if (prefix, suffix) != (last.len, 0) {
-            let start = data.len();
-            data.extend_from_within(last.start as usize..(last.start + prefix) as usize);
-            data.extend_from_slice(strings.split_off(..suffix as usize)?);
-            last = since(start, data).ok()?;
-        }
-        emit(last);
+    // Where each string goes. One that equals the last takes no room.
+    let place = |last: Span, end: u32, (&prefix, &suffix): (&u32, &u32)| match (prefix, suffix)
+        == (last.len, 0)
+    {
+        true => last,
+        false => Span { start: end, len: prefix.saturating_add(suffix) },
+    };
+    let first = Span { start: since(0, data).ok()?.len, len: 0 };
+    let (mut last, mut unread) = (first, strings.len());
+    for parts in prefixes.iter().zip(&suffixes) {
+        last.len.checked_sub(*parts.0)?;
+        unread = unread.checked_sub(*parts.1 as usize)?;
+        last = place(last, last.start.checked_add(last.len)?, parts);
     }
+    let end = last.start.checked_add(last.len)? as usize;
+    data.resize(end + STRIDE, 0);
+
+    let (out, mut last) = (&mut data[..], first);
+    for parts in prefixes.iter().zip(&suffixes) {
+        let span = place(last, last.start + last.len, parts);
+        let (from, to) = (last.start as usize, span.start as usize);
+        let (prefix, suffix) = (*parts.0 as usize, *parts.1 as usize);
+        match strings.first_chunk::<STRIDE>() {
+            _ if span == last => {}
+            Some(rest) if prefix.max(suffix) <= STRIDE => {
+                out.copy_within(from..from + STRIDE, to);
+                out[to + prefix..][..STRIDE].copy_from_slice(rest);
+            }
+            _ => {
+                out[to + prefix..][..suffix].copy_from_slice(&strings[..suffix]);
+                out.copy_within(from..from + prefix, to);
+            }
+        }
+        (strings, last) = (&strings[suffix..], span);
+        emit(span);
+    }
+    data.truncate(end);
     Some(())
 }

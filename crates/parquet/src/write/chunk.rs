@@ -81,6 +81,19 @@ impl<'a> Source<'a> {
         rows: Range<usize>,
         convert: impl Fn(Cell<'a>) -> T::T,
     ) -> Result<ColumnCloseResult, Error> {
+        if let Values::Int(ints) = &self.column.values
+            && !self.column.has_exceptions()
+        {
+            let (least, greatest) = self.ty.kind.int_bounds();
+            for ints in ints[rows].chunks(BATCH_VALUES) {
+                if !ints.iter().all(|int| (least..=greatest).contains(int)) {
+                    return Err(Error::WrongRow);
+                }
+                let values: Vec<_> = ints.iter().map(|&int| convert(Cell::Int(int))).collect();
+                writer.write_batch(&values, Some(&[SCALAR; BATCH_VALUES][..ints.len()]), None)?;
+            }
+            return Ok(writer.close()?);
+        }
         let (mut values, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows.clone() {
             match self.stored_cell(row) {

@@ -39,8 +39,7 @@ pub(crate) fn file(columns: &[ColumnSchema], shard: &Columns) -> Result<Vec<u8>,
     let leaves = writer.schema_descr().columns().to_vec();
     let mut group = writer.next_row_group()?;
     for (field, leaf) in fields.iter().zip(leaves) {
-        let source = Source::new(leaf, field.ty, &field.column);
-        let chunk = choice::smallest(&source, field.shared)?;
+        let chunk = choice::smallest(&Source::new(leaf, field.ty, &field.column), field.shared)?;
         group.append_column(&chunk.bytes, chunk.summary)?;
     }
     group.close()?;

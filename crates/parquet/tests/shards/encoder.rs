@@ -1,7 +1,7 @@
 //! Whole tables.
 
 use fastrand::Rng;
-use tablecast::model::{Cell, Columns, Digest, IndexSchema, Kind, Schema};
+use tablecast::model::{Cell, Columns, Digest, IndexSchema, Kind, Schema, row::encode};
 use tablecast_parquet::{Codec, Error, MapEncoder, Shard, TableEncoder};
 
 use crate::rows;
@@ -34,7 +34,7 @@ fn unordered_rows_give_a_sorted_table_and_sorted_indexes() {
     Rng::with_seed(1).shuffle(&mut ids);
 
     let mut encoder = TableEncoder::new(&schema, 1);
-    ids.iter().for_each(|&id| encoder.push(&row(id)).unwrap());
+    ids.iter().for_each(|&id| encoder.push(&encode(row(id))).unwrap());
     let (shards, digest) = shards(encoder).unwrap();
 
     assert_eq!(digest, ids.iter().map(|&id| Digest::of_row(row(id))).sum());
@@ -87,7 +87,7 @@ fn an_empty_table_has_no_shards() {
 fn two_spellings_of_one_key_are_a_duplicate() {
     let mut encoder = TableEncoder::new(&rows::schema(&[Kind::Numeric.into()]), 0);
     for key in ["1.0", "2", "1.00"] {
-        encoder.push(&[Cell::Bytes(key.as_bytes())]).unwrap();
+        encoder.push(&encode([Cell::Bytes(key.as_bytes())])).unwrap();
     }
     assert!(matches!(shards(encoder), Err(Error::DuplicateKey)));
 }

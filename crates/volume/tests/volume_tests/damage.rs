@@ -22,11 +22,11 @@ fn open_error(directory: &Path) -> tablecast::Error {
 }
 
 #[test]
-fn a_row_altered_in_any_file_is_found_and_the_copy_given_up() {
+fn a_row_altered_in_any_file_is_found_and_one_in_a_base_at_a_restart() {
     let holds = |path: &Path, text: &[u8]| {
         fs::read(path).unwrap().windows(text.len()).position(|window| window == text)
     };
-    for text in [&b"loaded 12"[..], b"again 6"] {
+    for (text, is_in_base) in [(&b"loaded 12"[..], true), (b"again 6", false)] {
         // Once in the table, and once in its index.
         for nth in 0..2 {
             let fixture = specimen();
@@ -39,8 +39,12 @@ fn a_row_altered_in_any_file_is_found_and_the_copy_given_up() {
             overwrite(path, offset + 1, b"Z");
             assert_eq!(fixture.view().verify().unwrap_err().kind(), ErrorKind::Damaged);
             let fixture = fixture.restart(|_| {});
-            assert_eq!(fixture.volume.published(), None);
-            assert_eq!(fixture.dataset.view().unwrap_err().kind(), ErrorKind::NotReady);
+            assert_eq!(fixture.volume.published().is_none(), is_in_base);
+            let error = fixture.dataset.view().and_then(|view| view.verify()).unwrap_err();
+            assert_eq!(
+                error.kind(),
+                if is_in_base { ErrorKind::NotReady } else { ErrorKind::Damaged }
+            );
         }
     }
 }

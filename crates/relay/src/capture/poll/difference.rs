@@ -163,7 +163,7 @@ async fn read(
     reader.start_table(table.position(), selection).await?;
     loop {
         let (lines, is_last) = reader.next_chunk().await?;
-        for line in &lines {
+        for line in lines.iter() {
             let row = parser.parse(plan, table.position(), line)?;
             visit(row, &row::cells(row).collect::<Result<Vec<_>, _>>()?)?;
         }
