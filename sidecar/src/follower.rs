@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
-use futures::{StreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, stream::BoxStream};
 use tablecast::model::Version;
 use tablecast_history::History;
 use tablecast_protocol::{
@@ -40,6 +40,8 @@ pub(crate) struct Follower {
     loader: Loader,
     loading: Option<AbortOnDropHandle<Base>>,
     auditing: Option<AbortOnDropHandle<Result<Option<String>>>>,
+    /// The check of a copy that an earlier sidecar left.
+    checking: Option<AbortOnDropHandle<Result<Option<String>>>>,
     /// Whether the copy cannot go on without a snapshot.
     is_stuck: bool,
     /// The snapshot that was last loaded or compared with.
@@ -85,6 +87,7 @@ impl Follower {
             health,
             loading: None,
             auditing: None,
+            checking: None,
             snapshot: None,
             dead_end: None,
             pin: None,
@@ -99,8 +102,8 @@ impl Follower {
     pub async fn run(mut self) -> Infallible {
         // Opening the volume did not check the rows of overlays, which takes reading all others.
         if self.replica.published().is_some() {
-            let audit = audit_files(self.directory.clone());
-            self.auditing = Some(AbortOnDropHandle::new(tokio::spawn(audit)));
+            let check = audit_files(self.directory.clone());
+            self.checking = Some(AbortOnDropHandle::new(tokio::spawn(check)));
         }
         loop {
             let outcome = self.step().await;
@@ -112,6 +115,9 @@ impl Follower {
     }
 
     async fn step(&mut self) -> Result<()> {
+        if let Some(verdict) = finished(&mut self.checking).now_or_never() {
+            self.hear_check(verdict);
+        }
         if self.is_stuck {
             self.start_loading(false);
             let loaded = finished(&mut self.loading).await;
@@ -132,7 +138,10 @@ impl Follower {
             Ok(Following::Pinned(changed)) => {
                 self.obey_pin().await?;
                 self.note_served();
-                changed.await;
+                tokio::select! {
+                    _ = changed => {}
+                    verdict = finished(&mut self.checking) => self.hear_check(verdict),
+                }
                 self.reconnects.wait().await;
                 return Ok(());
             }
@@ -175,6 +184,10 @@ impl Follower {
                 frame = frames.next() => frame,
                 loaded = finished(&mut self.loading) => return self.adopt(loaded),
                 verdict = finished(&mut self.auditing) => {
+                    self.hear(verdict);
+                    continue;
+                }
+                verdict = finished(&mut self.checking) => {
                     self.hear(verdict);
                     continue;
                 }
@@ -262,6 +275,7 @@ impl Follower {
             && Some(snapshot) > self.snapshot
             && !self.replica.is_replaced()
             && self.auditing.is_none()
+            && self.checking.is_none()
             && self.loading.is_none()
         {
             self.snapshot = Some(snapshot);
@@ -282,6 +296,12 @@ impl Follower {
         }
     }
 
+    /// With no stream to follow meanwhile, the load is waited for.
+    fn hear_check(&mut self, verdict: Result<Option<String>>) {
+        self.is_stuck |= matches!(verdict, Ok(Some(_)));
+        self.hear(verdict);
+    }
+
     fn start_loading(&mut self, spreads: bool) {
         let is_first = self.replica.published().is_none();
         let tables = if is_first { self.dataset.spec.tables.clone() } else { Vec::new() };
@@ -293,6 +313,7 @@ impl Follower {
         (self.pin, self.loaded_for) = (pin, pin);
         self.snapshot = Some(loaded.manifest.version);
         self.replica.adopt(loaded)?;
+        self.checking = None;
         (self.is_stuck, self.auditing, self.unserved_since) = (false, None, None);
         self.bucket_visits.next = Instant::now();
         Ok(())

@@ -2,10 +2,14 @@
 
 use std::mem;
 
+use futures::{StreamExt, future::OptionFuture, stream};
 use tablecast_history::{History, Segment};
 use tablecast_protocol::delta;
 
 use crate::{Lookahead, Replica, Result};
+
+/// A tail is mostly hundreds of small segments, and a request takes longer than applying one.
+const SEGMENTS_AHEAD: usize = 8;
 
 impl Replica {
     /// Applies what the bucket has after the head, but no transaction that commits after `limit`.
@@ -35,12 +39,17 @@ impl Replica {
         let Some(start) = self.head().map(|head| head.cursor()) else {
             return Ok(());
         };
-        for segment in chain {
-            if segment.after >= self.limit {
-                break;
-            }
-            if segment.has_commit_after(start.position) {
-                let mut frames = history.read_segment(start.epoch, segment).await?;
+        let wanted = chain.iter().take_while(|segment| segment.after < self.limit);
+        let openings: Vec<_> = wanted
+            .map(|segment| async move {
+                let is_needed = segment.has_commit_after(start.position);
+                let frames = is_needed.then(|| history.read_segment(start.epoch, segment));
+                (segment, OptionFuture::from(frames).await)
+            })
+            .collect();
+        let mut opened = stream::iter(openings).buffered(SEGMENTS_AHEAD);
+        while let Some((segment, frames)) = opened.next().await {
+            if let Some(mut frames) = frames.transpose()? {
                 while let Some(frame) = frames.next().await? {
                     let mut records = Lookahead::new(delta::records(&frame));
                     while let Some(record) = records.next_for(self) {

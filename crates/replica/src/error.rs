@@ -32,7 +32,15 @@ impl Error {
 
     /// Whether something in the bucket is missing or unusable for good.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::History(tablecast_history::Error::Damaged { .. }))
+        self.damaged_key().is_some()
+    }
+
+    /// The key of that object.
+    pub fn damaged_key(&self) -> Option<&str> {
+        match self {
+            Self::History(tablecast_history::Error::Damaged { key, .. }) => Some(key),
+            _ => None,
+        }
     }
 
     /// Whether trying the same history again cannot help.

@@ -47,7 +47,9 @@ impl Follower {
     async fn advance_to(&mut self, history: &History, pin: Version) -> Result<bool> {
         let head = |follower: &Self| follower.replica.head().map(|head| head.version);
         let is_served = self.replica.published().is_some_and(|shown| shown.version == pin);
-        if self.replica.is_within_transaction() || (is_served && head(self) != Some(pin)) {
+        // A snapshot that leads to a pin which is served already is there to repair the copy.
+        let leads_to_pin = head(self).is_some_and(|head| head.epoch == pin.epoch && head <= pin);
+        if self.replica.is_within_transaction() || (is_served && !leads_to_pin) {
             self.replica.discard()?;
         }
         if head(self).is_some_and(|head| head.epoch == pin.epoch && head < pin) {

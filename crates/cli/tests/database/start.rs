@@ -1,6 +1,6 @@
 //! A pod's start: what it downloads, and what it does about damage.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::fs::FileExt, process::Command};
 
 use jiff::{SignedDuration, Timestamp};
 use tablecast_history::Shard;
@@ -52,21 +52,39 @@ fn a_restarted_sidecar_needs_no_shard_that_it_has_even_from_half_a_load() {
 
 #[test]
 fn a_row_altered_in_an_overlay_while_the_sidecar_was_down_is_repaired() {
-    let rig = Rig::new(T, SPEC);
-    let (_relay, mut sidecar) = rig.start_roles();
-    rig.sql("UPDATE t SET body = 'updated' WHERE id = 3");
-    rig.await_equal("t");
-    sidecar.stop(Signal::KILL);
-    let mut files = fs::read_dir(rig.path("copy")).unwrap().map(|entry| entry.unwrap().path());
-    let overlay = files.find(|path| path.extension().is_some_and(|end| end == "overlay")).unwrap();
-    let mut bytes = fs::read(&overlay).unwrap();
-    let at = bytes.windows(7).position(|text| text == b"updated").unwrap();
-    bytes[at] = b'U';
-    fs::write(overlay, bytes).unwrap();
+    for circumstance in ["following", "pinned", "no relay"] {
+        let rig = Rig::new(T, &format!("{SPEC}\nlocalCopy: {{startup: {{relayTimeout: 1s}}}}"));
+        let (mut relay, mut sidecar) = rig.start_roles();
+        let version = rig.store("UPDATE t SET body = 'updated' WHERE id = 3");
+        sidecar.stop(Signal::KILL);
+        if circumstance == "pinned" {
+            rig.succeed(&["pin", &version.to_string()]);
+        } else if circumstance == "no relay" {
+            // The bucket must get ahead of the copy, which never goes back in time.
+            rig.sql("UPDATE t SET n = 0 WHERE id = 4");
+            wait_until("a later segment", DEADLINE, || {
+                let segments = block_on(rig.history().segments(version.epoch, version.position));
+                segments.unwrap().iter().any(|later| later.has_commit_after(version.position))
+            });
+            relay.stop(Signal::KILL);
+        }
+        let mut files = fs::read_dir(rig.path("copy")).unwrap().map(|entry| entry.unwrap().path());
+        let overlay =
+            files.find(|path| path.extension().is_some_and(|end| end == "overlay")).unwrap();
+        let at =
+            fs::read(&overlay).unwrap().windows(7).position(|text| text == b"updated").unwrap();
+        fs::File::options()
+            .write(true)
+            .open(overlay)
+            .unwrap()
+            .write_all_at(b"U", at as u64)
+            .unwrap();
 
-    let _sidecar = rig.sidecar("copy");
-    rig.await_status("a repair", |status| (status.pods.repairs == 1).then_some(()));
-    rig.await_equal("t");
+        let sidecar = rig.sidecar("copy");
+        wait_until(circumstance, DEADLINE, || rig.open("copy").view().unwrap().verify().is_ok());
+        rig.await_equal("t");
+        assert_eq!(sidecar.log().matches("the copy is wrong").count(), 1, "{}", sidecar.log());
+    }
 }
 
 #[test]
