@@ -32,13 +32,13 @@ pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// With a heap for each thread, memory grows with the node's cores. And buffers of a few MiB come and go
-/// with every shard, so they are reused rather than faulted in anew.
+/// with every shard, so they are reused rather than faulted in anew. Larger ones would leave holes.
 fn share_one_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: no other thread has started.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
     }
 }

@@ -12,8 +12,8 @@ use crate::{Codec, Error, Sorter};
 
 /// What the sorts of a table and its indexes hold in memory together.
 pub const SORT_BYTES: usize = 64 << 20;
-/// Each thread holds a shard, a copy of one column and the file.
-const MOST_THREADS: usize = 3;
+/// Each thread holds a shard, a copy of one column and the file, and for a dictionary two more copies.
+const MOST_THREADS: usize = 2;
 
 /// One file of a snapshot.
 #[derive(Clone, Debug)]

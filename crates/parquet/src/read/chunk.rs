@@ -44,7 +44,17 @@ pub(super) fn read(
         }
         _ => {
             let size = group.metadata().column(position).uncompressed_size() as usize;
-            let (reader, data) = SpanPages::reader(&leaf, pages, old_data, size)?;
+            // A dictionary's page becomes the data, so that a large one is not held twice.
+            let has_dictionary =
+                group.metadata().column(position).dictionary_page_offset().is_some();
+            let mut data = old_data;
+            data.clear();
+            if has_dictionary {
+                data = Vec::new();
+            } else if data.capacity() < size {
+                data = Vec::with_capacity(size + size / 32);
+            }
+            let (reader, data) = SpanPages::reader(&leaf, pages, data)?;
             if ty.array {
                 arrays(reader, ty, |span, array| {
                     data.with(|data| {

@@ -34,17 +34,12 @@ pub(super) struct SpanPages {
 }
 
 impl SpanPages {
-    /// A reader of values for [`unpack`]. It fills `data` anew; `size` is a guess at how far.
+    /// A reader of values for [`unpack`]. `data` is an empty buffer to fill.
     pub fn reader(
         leaf: &ColumnDescriptor,
         pages: Box<dyn PageReader>,
-        mut data: Vec<u8>,
-        size: usize,
+        data: Vec<u8>,
     ) -> Result<(ColumnReaderImpl<Int64Type>, Data)> {
-        data.clear();
-        if data.capacity() < size {
-            data.reserve_exact(size + size / 32);
-        }
         let data = Data(Arc::new(Mutex::new(data)));
         let fixed = leaf.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY;
         let pages =
@@ -76,7 +71,7 @@ impl SpanPages {
             }
         };
         let converted = self.data.with(|data| match encoding {
-            Encoding::PLAIN => plain(strings, count, self.width, data, emit),
+            Encoding::PLAIN => plain(append(data, strings).ok()?, count, self.width, data, emit),
             Encoding::DELTA_LENGTH_BYTE_ARRAY => lengths_first(strings, count, data, emit),
             Encoding::DELTA_BYTE_ARRAY => shared_prefixes(strings, count, data, emit),
             _ => None,
@@ -90,10 +85,14 @@ impl PageReader for SpanPages {
         let mut page = self.pages.get_next_page()?;
         match &mut page {
             None | Some(Page::DataPageV2 { encoding: Encoding::RLE_DICTIONARY, .. }) => {}
-            Some(Page::DictionaryPage { buf, num_values, encoding, .. }) => {
+            Some(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, .. }) => {
                 let mut spans = Vec::new();
-                self.convert(*encoding, buf, *num_values, &mut spans)?;
-                *buf = spans.into();
+                let emit = |span| spans.extend(pack(span).to_le_bytes());
+                let read = self.data.with(|data| {
+                    data.is_empty().then(|| *data = std::mem::take(buf).into())?;
+                    plain(since(0, data).ok()?, *num_values as usize, self.width, data, emit)
+                });
+                *buf = read.map(|()| spans.into()).ok_or_else(bad_page)?;
             }
             Some(Page::DataPageV2 {
                 buf,
@@ -162,15 +161,15 @@ pub(super) fn append(data: &mut Vec<u8>, bytes: &[u8]) -> Result<Span> {
     since(data.len() - bytes.len(), data)
 }
 
-/// Each string follows its length, unless all have one `width`.
+/// In the part `whole` of `data`, each string follows its length, unless all have one `width`.
 fn plain(
-    mut strings: &[u8],
+    whole: Span,
     count: usize,
     width: Option<u32>,
-    data: &mut Vec<u8>,
+    data: &[u8],
     mut emit: impl FnMut(Span),
 ) -> Option<()> {
-    let whole = append(data, strings).ok()?;
+    let mut strings = whole.of(data);
     for _ in 0..count {
         let len = match width {
             Some(width) => width,

@@ -16,6 +16,8 @@ const LEAST_SAMPLE_ROWS: usize = 1024;
 const PROBED_ROWS: usize = 1024;
 /// An encoding must save this part of the size to beat one that decodes faster.
 const LEAST_SAVING: f64 = 0.02;
+/// A dictionary is one page, which is held whole. From this size on it is the slowest encoding.
+const LARGE_COLUMN_BYTES: usize = 12 << 20;
 
 /// From the fastest to decode to the slowest.
 fn candidates(physical: Physical) -> &'static [Encoding] {
@@ -39,7 +41,12 @@ pub(super) fn smallest(source: &Source<'_>, shared: bool) -> Result<Chunk, Error
     let sample = sample(source);
     let scale = all.len() as f64 / sample.len().max(1) as f64;
     let mut best: Option<(f64, Encoding, Chunk)> = None;
-    for &encoding in candidates(source.leaf.physical_type()) {
+    let mut candidates = candidates(source.leaf.physical_type()).to_vec();
+    if matches!(&source.column.values, Values::Bytes { data, .. } if data.len() > LARGE_COLUMN_BYTES)
+    {
+        candidates.sort_by_key(|&encoding| encoding == RLE_DICTIONARY);
+    }
+    for encoding in candidates {
         let chunk = source.encode(sample.clone(), encoding)?;
         let size = match encoding {
             RLE_DICTIONARY if sample != all => {
