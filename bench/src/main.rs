@@ -2,11 +2,13 @@
 
 mod clients;
 mod examples;
+mod fleet;
 mod measure;
 mod operator;
 mod reader;
 mod report;
 mod snapshot;
+mod soak;
 mod start;
 mod valkey;
 
@@ -16,7 +18,7 @@ use clap::{Parser, Subcommand};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench", about)]
 struct Arguments {
-    /// Without one, every suite runs with its defaults.
+    /// Without one, every suite but the soak runs with its defaults.
     #[command(subcommand)]
     suite: Option<Suite>,
 }
@@ -35,6 +37,10 @@ enum Suite {
     Snapshot(snapshot::Options),
     /// A new pod's time to its first read, beside loading protobuf into a hash map.
     Start(start::Options),
+    /// Changes on their way to many pods, beside a PostgreSQL subscriber and a poll.
+    Fleet(fleet::Options),
+    /// Churn and kills for a long time, which must make nothing grow.
+    Soak(soak::Options),
 }
 
 fn main() -> Result<()> {
@@ -45,7 +51,10 @@ fn main() -> Result<()> {
         Some(Suite::Reader(options)) => reader::run(&options),
         Some(Suite::Snapshot(options)) => snapshot::run(&options),
         Some(Suite::Start(options)) => start::run(&options),
+        Some(Suite::Fleet(options)) => fleet::run(&options),
+        Some(Suite::Soak(options)) => soak::run(&options),
         None => {
+            fleet::run(&fleet::Options::parse_from(["fleet"]))?;
             reader::run(&reader::Options::parse_from(["reader"]))?;
             clients::run(&clients::Options::parse_from(["clients"]))?;
             examples::run(&examples::Options::parse_from(["examples"]))?;

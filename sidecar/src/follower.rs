@@ -22,6 +22,7 @@ use tablecast_protocol::{
 };
 use tablecast_replica::{Error, Lookahead, Replica};
 use tablecast_spec::ReplicatedDataset;
+use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -30,6 +31,10 @@ use crate::{
     health::{Activity, Health},
     loader::{Base, Loader, Wish},
 };
+
+/// They stay short through a hand-over, after which a relay that stands by turns away every other attempt.
+const RECONNECTS: Backoff =
+    Backoff::new(Duration::from_millis(100), Duration::from_secs(1)).growing_by(1.125);
 
 pub(crate) struct Follower {
     dataset: ReplicatedDataset,
@@ -78,7 +83,12 @@ impl Follower {
     ) -> Self {
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
         Self {
-            loader: Loader { history, loads: replica.volume().loads(), health: health.clone() },
+            loader: Loader {
+                history,
+                loads: replica.volume().loads(),
+                health: health.clone(),
+                runtime: Handle::current(),
+            },
             is_stuck: replica.head().is_none(),
             dataset,
             directory,
@@ -93,7 +103,7 @@ impl Follower {
             pin: None,
             loaded_for: None,
             unserved_since: None,
-            reconnects: Backoff::new(Duration::from_millis(50), Duration::from_secs(1)),
+            reconnects: RECONNECTS,
             volume_retries: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
             bucket_visits: BucketVisits { next: Instant::now(), backoff, hint: None },
         }

@@ -19,7 +19,7 @@ use tablecast_history::History;
 use tablecast_replica::Replica;
 use tablecast_spec::{ByteSize, ReplicatedDataset};
 use tablecast_volume::{Options, Volume};
-use tokio::{net::TcpListener, runtime::Handle, task::spawn_blocking};
+use tokio::{net::TcpListener, runtime, task::spawn_blocking};
 
 /// Where the copy goes.
 #[derive(Clone, Debug, clap::Args)]
@@ -83,15 +83,19 @@ impl Sidecar {
     /// Follows until `stop`, and then tells the relay that this pod has gone.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
         let Self { follower, link, health, metrics } = self;
-        // Applying blocks, for as long as a compaction takes.
-        let following = spawn_blocking(|| Handle::current().block_on(follower.run()));
+        // Applying blocks, for as long as a compaction takes. With a runtime of its own, the thread
+        // that applies a frame is also the one that the socket wakes.
+        let following = spawn_blocking(|| {
+            let runtime = runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map(|runtime| runtime.block_on(follower.run()))
+        });
         let serving = async {
             let Some((socket, router)) = metrics else { return pending().await };
             axum::serve(socket, router).await
         };
         tokio::select! {
             ended = serving => Ok(ended?),
-            ended = following => match ended? {},
+            ended = following => match ended?? {},
             never = health.report_to(&link) => match never {},
             () = stop => {
                 health.leave(&link).await;

@@ -8,7 +8,7 @@ use tablecast_protocol::{Backoff, Problem};
 use tablecast_replica::{Loaded, load};
 use tablecast_spec::Table;
 use tablecast_volume::Loads;
-use tokio::time::sleep;
+use tokio::{runtime::Handle, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::health::{Activity, Health};
@@ -39,6 +39,8 @@ pub(crate) struct Loader {
     pub history: History,
     pub loads: Loads,
     pub health: Arc<Health>,
+    /// Not the follower's, which has one thread and blocks it.
+    pub runtime: Handle,
 }
 
 enum Failure {
@@ -56,7 +58,7 @@ impl<E: Into<tablecast_replica::Error>> From<E> for Failure {
 impl Loader {
     /// Keeps trying until a snapshot is loaded.
     pub fn start(&self, wish: Wish) -> AbortOnDropHandle<Base> {
-        AbortOnDropHandle::new(tokio::spawn(self.clone().persist(wish)))
+        AbortOnDropHandle::new(self.runtime.spawn(self.clone().persist(wish)))
     }
 
     async fn persist(self, wish: Wish) -> Base {

@@ -25,7 +25,7 @@ enum Task {
         #[arg(long)]
         release: bool,
     },
-    /// Install PostgreSQL, MinIO and Kubernetes, and run the tests.
+    /// Install PostgreSQL, MinIO, SeaweedFS and Kubernetes, and run the tests.
     Test {
         /// Arguments for `cargo test`, such as a test's name or `--test cluster`.
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]

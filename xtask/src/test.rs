@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use tablecast_testbed::{Cluster, Minio, Postgres};
+use tablecast_testbed::{Cluster, Minio, Postgres, Seaweed};
 
 use crate::{cargo, clients, execute, python};
 
@@ -17,6 +17,7 @@ pub fn run(args: &[String]) -> Result<()> {
     // Tests would install these themselves, but then against their deadlines.
     Postgres::builder().install()?;
     Minio::install()?;
+    Seaweed::install()?;
     let no_cluster = Cluster::check_machine().err();
     match &no_cluster {
         None => Cluster::install()?,

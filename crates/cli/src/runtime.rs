@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -24,6 +25,10 @@ pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
         _ => logs.with_ansi(stderr().is_terminal()).init(),
     }
     tablecast_protocol::crypto_provider();
+    // A relay has two connections for each pod, and a container often starts with room for 1,024.
+    let most = getrlimit(Resource::Nofile).maximum;
+    // macOS refuses its own "unlimited", and serves no fleet.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
     // Every role survives being killed, so its threads simply end with the process.

@@ -1,12 +1,13 @@
 //! A session, for SQL or for replication. Both kinds share one login, so a connection string means
 //! the same on each.
 
-use std::{io, str::FromStr};
+use std::{io, str::FromStr, time::Duration};
 
 use bytes::{Buf, Bytes};
 use postgres_protocol::{IsNull, message::frontend};
 use serde::de::DeserializeOwned;
 use tablecast_spec::Capture;
+use tokio::time::timeout;
 
 use crate::{
     Error, Refusal, Result, Source,
@@ -34,6 +35,9 @@ const SESSION_SETTINGS: &str = "
 pub(crate) const USERS_PATH: &str = "SET search_path = pg_catalog, public";
 pub(crate) const OUR_PATH: &str = "SET search_path = pg_catalog";
 
+/// A server that owes an answer, and says nothing for this long, is taken to be out of reach.
+pub(crate) const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// An open session.
 pub struct Connection {
     pub(crate) receiver: Receiver,
@@ -44,6 +48,7 @@ pub struct Connection {
     /// it on one server process, and its settings from the pooler's other clients.
     pub(crate) is_pooled: bool,
     pub(crate) in_transaction: bool,
+    pub(crate) answer_timeout: Duration,
 }
 
 /// One row of a result, undecoded.
@@ -71,7 +76,14 @@ impl Connection {
             return Err(Refusal::new("TransactionPooler", message).into());
         }
         connection.rollback().await?;
+        connection.answer_timeout = Duration::MAX;
         Ok(connection)
+    }
+
+    /// Makes silence an error, for a session that runs no long statement. TCP's own checks end at the
+    /// first proxy, which may go on answering them for a server that is gone.
+    pub fn expect_prompt_answers(&mut self) {
+        self.answer_timeout = SILENCE_TIMEOUT;
     }
 
     pub(crate) async fn begin(&mut self, mode: &str) -> Result<()> {
@@ -192,7 +204,7 @@ impl Connection {
     pub(crate) async fn start_copy(&mut self, sql: &str) -> Result<()> {
         self.sender.send(|out| frontend::query(sql, out)).await?;
         loop {
-            match self.receiver.next().await? {
+            match self.next_answer().await? {
                 (b'H' | b'W', _) => return Ok(()),
                 (b'E', body) => return Err(wire::server_error(&body)),
                 _ => {}
@@ -200,11 +212,20 @@ impl Connection {
         }
     }
 
+    async fn next_answer(&mut self) -> Result<(u8, Bytes)> {
+        let Ok(message) = timeout(self.answer_timeout, self.receiver.next()).await else {
+            // A late answer must not be taken for that of the next statement.
+            (self.receiver, self.sender) = wire::split(Box::new(tokio::io::empty()), None);
+            return Err(went_silent());
+        };
+        message
+    }
+
     /// Reads the rest of an answer, until the server is ready for more.
     pub(crate) async fn rows(&mut self) -> Result<Vec<Row>> {
         let (mut rows, mut failure) = (Vec::new(), None);
         loop {
-            match self.receiver.next().await {
+            match self.next_answer().await {
                 Ok((b'D', body)) => rows.push(Row(body)),
                 Ok((b'E', body)) => failure = Some(wire::server_error(&body)),
                 Ok((b'Z', status)) => {
@@ -217,6 +238,10 @@ impl Connection {
             }
         }
     }
+}
+
+pub(crate) fn went_silent() -> Error {
+    io::Error::new(io::ErrorKind::TimedOut, "the database went silent").into()
 }
 
 /// The one row of a result.

@@ -1,6 +1,6 @@
 //! From a host name to an authenticated session.
 
-use std::{io, time::Duration};
+use std::{io, os::fd::AsRawFd, time::Duration};
 
 use bytes::{Buf, Bytes};
 use postgres_protocol::{
@@ -17,9 +17,10 @@ use tokio_rustls::TlsConnector;
 
 use crate::{
     APPLICATION_NAME, Connection, Error, Result, Source,
+    connection::SILENCE_TIMEOUT,
     source::{ChannelBinding, Host},
     tls::end_point_hash,
-    wire::{self, Receiver, Sender, Transport},
+    wire::{self, Receiver, Sender},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,8 +57,7 @@ async fn attempt(
     encrypt: bool,
     purpose: Purpose,
 ) -> Result<Connection> {
-    let (transport, end_point) = dial(source, host, encrypt).await?;
-    let (mut receiver, mut sender) = wire::split(transport);
+    let ((mut receiver, mut sender), end_point) = dial(source, host, encrypt).await?;
     let mut parameters = vec![
         ("user", source.user.as_str()),
         ("database", &source.database),
@@ -86,6 +86,7 @@ async fn attempt(
                     pid: announced_pid,
                     is_pooled: false,
                     in_transaction: false,
+                    answer_timeout: SILENCE_TIMEOUT,
                 });
             }
             _ => {}
@@ -98,10 +99,10 @@ async fn dial(
     source: &Source,
     host: &Host,
     encrypt: bool,
-) -> io::Result<(Box<dyn Transport>, Option<Vec<u8>>)> {
+) -> io::Result<((Receiver, Sender), Option<Vec<u8>>)> {
     if host.is_socket() {
         let path = format!("{}/.s.PGSQL.{}", host.name, host.port);
-        return Ok((Box::new(UnixStream::connect(path).await?), None));
+        return Ok((wire::split(Box::new(UnixStream::connect(path).await?), None), None));
     }
     let address = host.address.as_ref().unwrap_or(&host.name);
     let mut stream = TcpStream::connect((address.as_str(), host.port)).await?;
@@ -111,8 +112,12 @@ async fn dial(
         .with_interval(Duration::from_secs(5))
         .with_retries(4);
     SockRef::from(&stream).set_tcp_keepalive(&probes)?;
+    // No probe is sent while a request is unacknowledged, and Linux would repeat that for 15 minutes.
+    #[cfg(target_os = "linux")]
+    SockRef::from(&stream).set_tcp_user_timeout(Some(SILENCE_TIMEOUT))?;
+    let tcp = Some(stream.as_raw_fd());
     if !encrypt {
-        return Ok((Box::new(stream), None));
+        return Ok((wire::split(Box::new(stream), tcp), None));
     }
     let mut request = bytes::BytesMut::new();
     frontend::ssl_request(&mut request);
@@ -124,7 +129,7 @@ async fn dial(
     let stream = TlsConnector::from(source.tls.config.clone()).connect(name, stream).await?;
     let chain = stream.get_ref().1.peer_certificates();
     let end_point = chain.and_then(|chain| end_point_hash(chain.first()?));
-    Ok((Box::new(stream), end_point))
+    Ok((wire::split(Box::new(stream), tcp), end_point))
 }
 
 const ACCEPTED: i32 = 0;

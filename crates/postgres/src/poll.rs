@@ -103,6 +103,7 @@ impl PollHolder {
             return Ok(None);
         }
         let mut session = Connection::open_for(source, Capture::Reload).await?;
+        session.expect_prompt_answers();
         let function =
             if session.is_pooled { "pg_try_advisory_xact_lock" } else { "pg_try_advisory_lock" };
         let lock = format!(

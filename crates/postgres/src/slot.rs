@@ -177,7 +177,12 @@ pub(crate) async fn create(
         ) open ORDER BY age(xid) DESC LIMIT 1";
 
     session.execute(&format!("SET lock_timeout = {}", patience.as_millis())).await?;
-    match session.execute(&format!("CREATE_REPLICATION_SLOT {arguments}")).await {
+    // It may wait for several transactions in turn.
+    let answer_timeout = session.answer_timeout;
+    session.answer_timeout = answer_timeout.saturating_add(patience * 10);
+    let created = session.execute(&format!("CREATE_REPLICATION_SLOT {arguments}")).await;
+    session.answer_timeout = answer_timeout;
+    match created {
         Err(error) if error.code() == LOCK_NOT_AVAILABLE => {
             let oldest = db.execute(OLDEST_TRANSACTION).await?;
             let blocker =

@@ -4,11 +4,14 @@ use std::{io, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes};
 use postgres_protocol::message::frontend::CopyData;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    task::yield_now,
+    time::{Instant, timeout_at},
+};
 
 use crate::{
     Error, Result, SlotHolder,
-    connection::USERS_PATH,
+    connection::{SILENCE_TIMEOUT, USERS_PATH, went_silent},
     pgoutput::{self, Message},
     sql::identifier,
     wire::{self, Receiver, Sender},
@@ -20,8 +23,9 @@ const BATCH_BYTES: usize = 1 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How often to pass on that nothing happened at all.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// The server answers each confirmation, so this much silence means a dead connection.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How late the runtime's timers can be.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+const DOZE_BYTES: i32 = 64 << 10;
 
 impl SlotHolder {
     /// Streams from where the slot was last confirmed.
@@ -55,6 +59,8 @@ pub struct Batch {
     pub xids: Vec<u32>,
     /// When the last of them did, in microseconds since 1970.
     pub commit_time: Option<i64>,
+    /// How long after that the server sent it.
+    pub lag: Duration,
     /// Whether a snapshot Job or a command wants the relay to look at the bucket.
     pub nudged: bool,
     /// Whether the server waits for a confirmation, as it does before it shuts down.
@@ -70,17 +76,18 @@ pub struct ChangeStream {
 }
 
 impl ChangeStream {
-    /// All that has arrived, as soon as it holds a commit; otherwise a heartbeat now and then.
-    /// Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Result<Batch> {
-        let mut heard = false;
+    /// All that has arrived, once it holds a commit and `interval` has passed since the last batch, or
+    /// once it is large; otherwise a heartbeat now and then.
+    pub async fn next(&mut self, interval: Duration) -> Result<Batch> {
+        self.doze(self.last_batch + interval).await?;
         loop {
+            let heard = self.last_heard > self.last_batch;
             let has_news = self.batcher.has_commit() || self.batcher.is_full();
-            let interval =
+            let quiet_interval =
                 if self.batcher.has_moved() { PROGRESS_INTERVAL } else { HEARTBEAT_INTERVAL };
             let deadline = match (has_news, self.batcher.is_between_transactions()) {
-                (true, _) => None,
-                (false, true) if heard => Some(self.last_batch + interval),
+                (true, _) => Some(self.last_batch + interval).filter(|&due| due > self.last_heard),
+                (false, true) if heard => Some(self.last_batch + quiet_interval.max(interval)),
                 (false, _) => Some(Instant::now() + SILENCE_TIMEOUT),
             };
             let message = match deadline {
@@ -91,21 +98,45 @@ impl ChangeStream {
                 }
             };
             match message {
-                Some((b'd', data)) => self.batcher.accept(data)?,
-                Some((b'E', body)) => return Err(stream_error(wire::server_error(&body))),
-                Some((b'c' | b'C', _)) => {
-                    return Err(io::Error::other("the database shut down").into());
-                }
-                Some(_) => {}
+                Some(message) => self.hear(message)?,
+                // The server answers each confirmation.
                 None if !has_news && self.last_heard.elapsed() >= SILENCE_TIMEOUT => {
-                    return Err(io::Error::other("the database went silent").into());
+                    return Err(went_silent());
                 }
                 None => {
                     self.last_batch = Instant::now();
                     return Ok(self.batcher.take());
                 }
             }
-            (heard, self.last_heard) = (true, Instant::now());
+        }
+    }
+
+    /// Reads in large pieces until about `due`. The server sends each message by itself, and waking up
+    /// for each would cost more than all else that is done with it.
+    async fn doze(&mut self, due: Instant) -> Result<()> {
+        let end = due - TIMER_SLACK;
+        if end <= Instant::now() {
+            return Ok(());
+        }
+        self.receiver.wake_after(DOZE_BYTES)?;
+        while !self.batcher.is_full()
+            && let Ok(message) = timeout_at(end, self.receiver.next()).await
+        {
+            self.hear(message?)?;
+        }
+        self.receiver.wake_after(1)?;
+        // Lets the runtime learn of the rest.
+        yield_now().await;
+        Ok(())
+    }
+
+    fn hear(&mut self, message: (u8, Bytes)) -> Result<()> {
+        self.last_heard = Instant::now();
+        match message {
+            (b'd', data) => self.batcher.accept(data),
+            (b'E', body) => Err(stream_error(wire::server_error(&body))),
+            (b'c' | b'C', _) => Err(io::Error::other("the database shut down").into()),
+            _ => Ok(()),
         }
     }
 }
@@ -180,7 +211,7 @@ impl Batcher {
             }
             return Ok(());
         }
-        let (_log_end, _time) = (data.try_get_u64()?, data.try_get_i64()?);
+        let (_log_end, sent) = (data.try_get_u64()?, data.try_get_i64()?);
         // Rows are decoded later, and only by the epochs that want them.
         let is_row = matches!(data.first(), Some(b'I' | b'U' | b'D'));
         match if is_row { Message::Ignored } else { pgoutput::decode(&data)? } {
@@ -194,6 +225,8 @@ impl Batcher {
             Message::Commit { end, time } => {
                 self.whole.xids.extend(self.open_xid.take());
                 self.whole.commit_time = Some(time);
+                let lag = sent.saturating_add(pgoutput::POSTGRES_EPOCH_MICROS).saturating_sub(time);
+                self.whole.lag = Duration::from_micros(lag.max(0) as u64);
                 self.whole.nudged |= std::mem::take(&mut self.open_nudges);
                 self.through = self.through.max(end);
             }

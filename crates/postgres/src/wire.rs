@@ -1,6 +1,6 @@
 //! Framing of the messages that the server sends.
 
-use std::io;
+use std::{io, os::fd::RawFd};
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures::FutureExt;
@@ -17,13 +17,15 @@ const READ_BYTES: usize = 256 << 10;
 /// The server cannot build a larger message.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
-pub(crate) fn split(transport: Box<dyn Transport>) -> (Receiver, Sender) {
+/// `tcp` is the socket that the transport owns, if it is one of TCP.
+pub(crate) fn split(transport: Box<dyn Transport>, tcp: Option<RawFd>) -> (Receiver, Sender) {
     let (read, write) = tokio::io::split(transport);
-    (Receiver { read, buffer: BytesMut::new() }, Sender(write))
+    (Receiver { read, tcp, buffer: BytesMut::new() }, Sender(write))
 }
 
 pub(crate) struct Receiver {
     read: ReadHalf<Box<dyn Transport>>,
+    tcp: Option<RawFd>,
     buffer: BytesMut,
 }
 
@@ -47,6 +49,22 @@ impl Receiver {
     /// The next message, if that takes no waiting.
     pub fn arrived(&mut self) -> Option<Result<(u8, Bytes)>> {
         self.next().now_or_never()
+    }
+
+    /// Has the kernel keep what arrives to itself until there is this much.
+    pub fn wake_after(&self, bytes: libc::c_int) -> io::Result<()> {
+        // Only Linux is known to look again at what has arrived when the mark is lowered.
+        let Some(socket) = self.tcp.filter(|_| cfg!(target_os = "linux")) else {
+            return Ok(());
+        };
+        let (value, length) = ((&raw const bytes).cast(), size_of_val(&bytes) as libc::socklen_t);
+        // SAFETY: `read` keeps the socket open, and the value is the integer that this option takes.
+        match unsafe {
+            libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, length)
+        } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 
     fn buffered(&mut self) -> Result<Option<(u8, Bytes)>> {

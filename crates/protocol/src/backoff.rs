@@ -8,18 +8,24 @@ pub struct Backoff {
     first: Duration,
     longest: Duration,
     next: Duration,
+    growth: f64,
 }
 
 impl Backoff {
     /// Starts at `first`, and never passes `longest`.
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, next: first }
+        Self { first, longest, next: first, growth: 2.0 }
+    }
+
+    /// Makes each pause this many times the last, in place of twice.
+    pub const fn growing_by(self, growth: f64) -> Self {
+        Self { growth, ..self }
     }
 
     /// The next pause.
     pub fn pause(&mut self) -> Duration {
         let pause = self.next.mul_f64(1.0 - fastrand::f64() / 2.0);
-        self.next = self.longest.min(self.next * 2);
+        self.next = self.longest.min(self.next.mul_f64(self.growth));
         pause
     }
 

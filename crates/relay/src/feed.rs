@@ -111,6 +111,10 @@ impl Feed {
         self.0.send_modify(|ring| ring.is_closed = true);
     }
 
+    pub fn followers(&self) -> usize {
+        self.0.receiver_count()
+    }
+
     pub fn head(&self) -> Head {
         self.0.borrow().head
     }

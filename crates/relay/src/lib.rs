@@ -19,6 +19,7 @@ pub use serve::{Listener, ServeOptions};
 use state::State;
 use tablecast_protocol::RelayStatus;
 use tablecast_spec::ReplicatedDataset;
+use tokio_util::task::AbortOnDropHandle;
 
 /// One dataset's relay. Clones are the same relay.
 #[derive(Clone)]
@@ -48,10 +49,14 @@ impl Relay {
         // On a cluster the operator sets the pin.
         let declaring =
             (!listener.is_controlled()).then(|| pins::declare(dataset, state, first_failure));
-        let capture = capture::run(dataset, state, first_failure);
+        let relay = self.clone();
+        // As a task it runs on the thread that hears from the database, and not a wake-up later.
+        let capture = AbortOnDropHandle::new(tokio::spawn(async move {
+            capture::run(&relay.dataset, &relay.state, first_failure).await
+        }));
         let serve = listener.serve(state.clone(), metrics::router(dataset, state.clone()));
         tokio::select! {
-            ended = capture => ended,
+            ended = capture => ended?,
             ended = serve => ended,
             Some(Err(error)) = OptionFuture::from(declaring) => Err(error),
             never = state.pins.keep_current() => match never {},

@@ -66,13 +66,23 @@ impl Minio {
         format!("http://{}", self.address)
     }
 
+    /// The port.
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
     /// Variables that give an AWS client this server's keys, and keep it from every other address.
     pub fn env(&self) -> Vec<(&'static str, String)> {
+        Self::env_for(&self.endpoint())
+    }
+
+    /// The same for a proxy, or for another server that has these keys.
+    pub fn env_for(endpoint: &str) -> Vec<(&'static str, String)> {
         vec![
             ("AWS_ACCESS_KEY_ID", Self::ACCESS_KEY.into()),
             ("AWS_SECRET_ACCESS_KEY", Self::SECRET_KEY.into()),
             ("AWS_REGION", Self::REGION.into()),
-            ("AWS_ENDPOINT_URL", self.endpoint()),
+            ("AWS_ENDPOINT_URL", endpoint.into()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
         ]
     }
@@ -88,7 +98,7 @@ impl Minio {
             "Resource": [format!("arn:aws:s3:::{bucket}"), format!("arn:aws:s3:::{bucket}/*")],
         }]});
         std::fs::write(self.directory.path().join("policy.json"), policy.to_string()).unwrap();
-        let client = |line: &str| self.client(line);
+        let client = |line: &str| self.client(line.split(' '));
         client(&format!("admin user add root {user} {secret}")).unwrap();
         client("admin policy create root read policy.json").unwrap();
         client(&format!("admin policy attach root read --user={user}")).unwrap();
@@ -99,19 +109,19 @@ impl Minio {
     /// Gives that user another secret key.
     #[track_caller]
     pub fn set_reader_key(&self, secret: &str) {
-        self.client(&format!("admin user add root {} {secret}", Self::READER_ACCESS_KEY)).unwrap();
+        self.client(["admin", "user", "add", "root", Self::READER_ACCESS_KEY, secret]).unwrap();
     }
 
-    fn client(&self, line: &str) -> Result<String> {
+    /// Runs MinIO's client, which knows this server as `root` and as `reader`, and returns its output.
+    pub fn client<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Result<String> {
         let url = |user, secret| format!("http://{user}:{secret}@{}", self.address);
         let mut command = Command::new(Self::install_client()?);
         command.current_dir(&self.directory).env_clear();
-        command.args(["--config-dir", "client"]).args(line.split(' '));
+        command.args(["--config-dir", "client"]).args(arguments);
         command.env("HOME", self.directory.path()).env("MINIO_UPDATE", "off");
         command.env("MC_HOST_root", url(Self::ACCESS_KEY, Self::SECRET_KEY));
-        output_of(
-            command.env("MC_HOST_reader", url(Self::READER_ACCESS_KEY, Self::READER_SECRET_KEY)),
-        )
+        command.env("MC_HOST_reader", url(Self::READER_ACCESS_KEY, Self::READER_SECRET_KEY));
+        output_of(&mut command)
     }
 
     /// The server's process, to freeze with `Signal::STOP` and thaw with `Signal::CONT`.

@@ -14,6 +14,7 @@ pub(super) async fn watch(context: &Context<'_>, is_held_back: bool) {
     let check = async || {
         let mut db =
             Connection::open_for(&context.source, context.dataset.spec.source.capture).await?;
+        db.expect_prompt_answers();
         inspect(&mut db, &context.dataset.spec, &context.names).await
     };
     loop {

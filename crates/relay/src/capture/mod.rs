@@ -8,6 +8,7 @@ mod epochs;
 mod gate;
 mod inspector;
 mod lane;
+mod pace;
 mod poll;
 mod session;
 mod shelf;
@@ -164,6 +165,7 @@ async fn attempt(
     let history = History::open(&dataset.spec.bucket).await?;
     let context = Context { dataset, state, names: owner.names(dataset), source, history };
     let mut db = Connection::open_for(&context.source, dataset.spec.source.capture).await?;
+    db.expect_prompt_answers();
     let mut holder = loop {
         if let Some(holder) = Holder::acquire(&context, &mut db).await? {
             break holder;

@@ -1,6 +1,6 @@
 //! Streams into the open epochs until something needs deciding again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tablecast_postgres::{
@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Memory, epochs::Epochs, inspector, lane::Lane, shelf::Shelf};
+use super::{Context, Memory, epochs::Epochs, inspector, lane::Lane, pace::Pace, shelf::Shelf};
 use crate::state::Concern;
 
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(500);
@@ -95,13 +95,15 @@ struct Pump<'a> {
 impl Pump<'_> {
     /// Returns when an epoch breaks, with that noted for the next session.
     async fn run(mut self, stream: &mut ChangeStream) -> Result<()> {
+        let (mut pace, mut interval) = (Pace::default(), Duration::ZERO);
         loop {
-            let batch = match stream.next().await {
+            let batch = match stream.next(interval).await {
                 Err(Error::HistoryBroken(why)) => {
                     return self.end_epochs(0..self.lanes.len(), why).await;
                 }
                 batch => batch?,
             };
+            let started = Instant::now();
             // Newest first, so that a hold names a version of the epoch that pods are moving to.
             for (number, lane) in self.lanes.iter_mut().enumerate().rev() {
                 match lane.take(&batch, self.db).await.map_err(anyhow::Error::downcast) {
@@ -113,6 +115,8 @@ impl Pump<'_> {
                     Err(Err(error)) => return Err(error),
                 }
             }
+            let followers = self.lanes.iter().map(|lane| lane.feed.followers()).sum();
+            interval = pace.after(started.elapsed(), followers, batch.lag);
             if batch.nudged {
                 self.nudged.notify_one();
             }

@@ -9,14 +9,21 @@ use std::{
     net::{SocketAddr, TcpListener},
     path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::get};
 use axum_server::{accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
 use credentials::Credentials;
+use socket2::{SockRef, TcpKeepalive};
 
 use crate::state::State;
+
+/// After a hand-over the whole fleet connects at once, and whoever finds no room waits a second.
+const BACKLOG: i32 = 4096;
+/// A client that takes nothing for this long is disconnected.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Where and to whom a relay serves.
 #[derive(Clone, Debug, clap::Args)]
@@ -78,6 +85,14 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
     let socket =
         TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     socket.set_nonblocking(true)?;
+    let options = SockRef::from(&socket);
+    options.listen(BACKLOG)?;
+    // Connections inherit these. A pod whose node is lost closes nothing.
+    options.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(PATIENCE / 2).with_interval(PATIENCE / 6),
+    )?;
+    #[cfg(target_os = "linux")]
+    options.set_tcp_user_timeout(Some(PATIENCE))?;
     Ok(socket)
 }
 

@@ -37,6 +37,8 @@ pub struct Rig {
     /// What the program connects with.
     pub url: String,
     pub minio: Option<Minio>,
+    /// The S3 server of the dataset's file, which has a directory for its bucket if there is none.
+    pub endpoint: Option<String>,
     pub relay_port: u16,
     directory: TempDir,
 }
@@ -50,7 +52,14 @@ impl Rig {
     pub fn on(pg: Postgres, sql: &str, spec: &str) -> Self {
         pg.psql(sql);
         let directory = TempDir::new().unwrap();
-        let rig = Self { url: pg.url(), pg, minio: None, relay_port: free_port(), directory };
+        let rig = Self {
+            url: pg.url(),
+            pg,
+            minio: None,
+            endpoint: None,
+            relay_port: free_port(),
+            directory,
+        };
         rig.set_spec(spec);
         rig
     }
@@ -68,20 +77,17 @@ impl Rig {
     }
 
     pub fn with_minio(mut self, spec: &str) -> Self {
-        self.minio = Some(Minio::start());
+        self.endpoint = Some(self.minio.insert(Minio::start()).endpoint());
         self.set_spec(spec);
         self
     }
 
     pub fn set_spec(&self, spec: &str) {
-        let bucket = match &self.minio {
-            Some(minio) => {
-                format!(
-                    "{{url: 's3://{}/test', endpoint: '{}', allowHTTP: true}}",
-                    Minio::BUCKET,
-                    minio.endpoint()
-                )
-            }
+        let bucket = match &self.endpoint {
+            Some(endpoint) => format!(
+                "{{url: 's3://{}/test', endpoint: '{endpoint}', allowHTTP: true}}",
+                Minio::BUCKET
+            ),
             None => format!("{{url: 'file://{}'}}", self.path("bucket").display()),
         };
         let lines: String = spec.lines().map(|line| format!("  {}\n", line.trim())).collect();
@@ -109,7 +115,7 @@ impl Rig {
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("TMPDIR", self.directory.path());
         command
             .env("TABLECAST_DATABASE_URL", &self.url)
-            .envs(self.minio.iter().flat_map(Minio::env));
+            .envs(self.endpoint.iter().flat_map(|endpoint| Minio::env_for(endpoint)));
         command
     }
 

@@ -1,7 +1,7 @@
 //! Runs a test in each capture mode.
 
 /// A capture mode, for the tests that must hold in each.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Logical,
     VersionColumn,
