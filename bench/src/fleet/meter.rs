@@ -31,10 +31,8 @@ fn seconds_used(pids: &[u32]) -> Result<f64> {
         let clock = (!pid << 3 | 2) as libc::clockid_t;
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the call only writes to `time`.
-        ensure!(
-            unsafe { libc::clock_gettime(clock, &mut time) } == 0,
-            "the process {pid} has ended"
-        );
+        let status = unsafe { libc::clock_gettime(clock, &mut time) };
+        ensure!(status == 0, "the process {pid} has ended");
         Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
     };
     pids.iter().map(of).sum()
