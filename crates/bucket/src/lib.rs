@@ -121,7 +121,7 @@ impl Bucket {
     }
 
     /// Lists, in order, the bare names of the directories right under `prefix` that hold an object:
-    /// `b` for the prefix `a/` (or `a`) and the key `a/b/c`.
+    /// `b` for the prefix `a/` (or `a`) and the key `a/b/c`. Some stores also list one that was emptied.
     pub async fn list_directories(&self, prefix: &str) -> Result<Vec<String>> {
         let parent = location::as_directory(prefix);
         let listed = match self.store_for_prefix(&parent)? {

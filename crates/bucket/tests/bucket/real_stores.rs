@@ -58,9 +58,13 @@ async fn a_missing_bucket_is_an_error_and_not_a_missing_key(endpoint: &str) {
         bucket.stream("key").await.err(),
         bucket.list("", None).await.err(),
         bucket.delete("key").await.err(),
-        bucket.put("key", "x".into()).await.err(),
     ] {
         assert_eq!(error.unwrap().to_string(), expected);
+    }
+    // SeaweedFS makes the bucket for an administrator's first write.
+    match bucket.put("key", "x".into()).await {
+        Ok(()) => assert_eq!(bucket.get("key").await.unwrap().unwrap(), "x"),
+        Err(error) => assert_eq!(error.to_string(), expected),
     }
 }
 

@@ -25,7 +25,7 @@ mod tests {
     fn a_reason_has_its_own_rows_step() {
         assert!(next_step("NoFreeSlot").unwrap().contains("Change the setting"));
         assert!(next_step("SecretMissing").unwrap().starts_with("Create it"));
-        assert!(next_step("DamagedObject").unwrap().contains("Ask for a rebuild"));
+        assert!(next_step("DamagedObject").unwrap().contains("A rebuild (docs/kubernetes.md#"));
         assert_eq!(next_step("FirstSnapshot"), None);
         assert_eq!(next_step("Missing"), None);
     }

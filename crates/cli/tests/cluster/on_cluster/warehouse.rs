@@ -25,6 +25,18 @@ fn every_pod_chooses_the_warehouse_that_postgresql_does() {
         .unwrap();
 
     let stage = installed(json!({}));
+    for manifest in [
+        "dataset.yaml",
+        "deployment.yaml",
+        "cache-refresh/deployment.yaml",
+        "product-card/dataset.yaml",
+        "product-card/deployment.yaml",
+        "warehouse/dataset.yaml",
+    ] {
+        let file = format!("--filename={}", examples.join(manifest).display());
+        stage.cluster.kubectl(&["apply", "--dry-run=server", "--warnings-as-errors", &file]);
+    }
+
     stage.cluster.add_image(IMAGE, &[&program]);
     let schema = read("warehouse/schema.sql");
     stage
@@ -69,16 +81,4 @@ fn every_pod_chooses_the_warehouse_that_postgresql_does() {
         "UPDATE stock SET quantity = 1 FROM warehouses WHERE id = warehouse_id AND name = '{chosen}'"
     ));
     assert_ne!(best(50.13, 10.37, [7, 9]), chosen);
-
-    for manifest in [
-        "dataset.yaml",
-        "deployment.yaml",
-        "cache-refresh/deployment.yaml",
-        "product-card/dataset.yaml",
-        "product-card/deployment.yaml",
-        "warehouse/dataset.yaml",
-    ] {
-        let file = format!("--filename={}", examples.join(manifest).display());
-        stage.cluster.kubectl(&["apply", "--dry-run=server", "--warnings-as-errors", &file]);
-    }
 }
