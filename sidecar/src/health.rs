@@ -16,7 +16,9 @@ use tokio::{sync::Notify, time::timeout};
 use crate::RelayLink;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(4);
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Long enough for a busy relay in a large roll-out, or each old pod would count as stale.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+const LEAVE_PAUSE: Duration = Duration::from_millis(50);
 /// Keeps a report within what the relay accepts.
 const LONGEST_MESSAGE: usize = 1000;
 
@@ -146,7 +148,7 @@ impl Health {
         let leaving = async {
             // A relay that stands by turns us away, and the next attempt may reach the other.
             while client.leave(&self.name).await.is_err() {
-                tokio::time::sleep(LEAVE_TIMEOUT / 20).await;
+                tokio::time::sleep(LEAVE_PAUSE).await;
             }
         };
         let _ = timeout(LEAVE_TIMEOUT, leaving).await;
