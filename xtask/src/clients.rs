@@ -61,7 +61,7 @@ pub fn test() -> Result<()> {
     }
 
     execute(native.go()?.args(["test", "-count=1", "./..."]).current_dir(at("clients/go")))?;
-    go_get(&native, outside)?;
+    go_get(&native, &outside.join("go"))?;
 
     let (jar, classes) = (outside.join("tablecast.jar"), outside.join("classes"));
     fs::copy(native.jar()?, &jar)?;
@@ -74,8 +74,7 @@ pub fn test() -> Result<()> {
 /// Fetches the module from a git repository as docs/clients/go.md says, and runs a program on it.
 fn go_get(native: &Native, outside: &Path) -> Result<()> {
     const REMOTE: &str = "example.test/tablecast.git";
-    let (repository, app) = (outside.join("tablecast"), outside.join("app"));
-    let repository = repository.with_extension("git");
+    let (repository, app) = (outside.join("tablecast.git"), outside.join("app"));
     fs::create_dir_all(repository.join("clients"))?;
     execute(Command::new("cp").arg("-r").arg(at("clients/go")).arg(repository.join("clients")))?;
     execute(Command::new("cp").arg("-r").arg(at("clients/testdata/app")).arg(&app))?;
