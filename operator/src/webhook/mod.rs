@@ -7,7 +7,10 @@ mod identity;
 
 use std::{
     net::SocketAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -15,7 +18,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
-    http::StatusCode,
+    http::{HeaderValue, StatusCode, header::CONNECTION},
+    middleware::map_response_with_state,
+    response::Response,
     routing::{get, post},
 };
 use axum_server::{Handle, accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
@@ -69,10 +74,12 @@ impl Webhook {
 
     /// Serves until a little after `stop` ends.
     pub async fn serve_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let is_draining = Arc::new(AtomicBool::new(false));
         let routes = Router::new()
             .route("/healthz", get(StatusCode::OK))
             .route("/inject", post(review))
             .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+            .layer(map_response_with_state(is_draining.clone(), close_if_draining))
             .with_state(Arc::new(self.injector));
         let handle = Handle::new();
         let acceptor = RustlsAcceptor::new(self.identity.tls()).acceptor(NoDelayAcceptor::new());
@@ -82,6 +89,7 @@ impl Webhook {
                 () = stop => {}
                 never = self.identity.maintain() => match never {},
             }
+            is_draining.store(true, Relaxed);
             tokio::time::sleep(DRAIN_TIME).await;
             handle.graceful_shutdown(Some(DRAIN_TIME));
             std::future::pending().await
@@ -93,6 +101,18 @@ impl Webhook {
             never = upkeep => never,
         }
     }
+}
+
+/// The API server would keep its connection to the end, and does not repeat a request that crosses
+/// our closing it.
+async fn close_if_draining(
+    State(is_draining): State<Arc<AtomicBool>>,
+    mut response: Response,
+) -> Response {
+    if is_draining.load(Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn review(
