@@ -20,6 +20,6 @@ pub struct Fixture {
 impl Fixture {
     pub fn run(self) -> Result<()> {
         let version = tablecast_fixture::build(self.file, self.dir)?;
-        output::print(format!("{version}\n").as_bytes()).map(drop)
+        output::print_text(format!("{version}\n"))
     }
 }

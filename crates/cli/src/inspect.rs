@@ -68,7 +68,7 @@ impl Inspect {
             true => serde_json::to_string_pretty(&summary)? + "\n",
             false => summary.to_string(),
         };
-        output::print(text.as_bytes()).map(drop)
+        output::print_text(text)
     }
 }
 

@@ -72,3 +72,11 @@ impl From<&Error> for Problem {
         Self::new(error.reason(), error.to_string())
     }
 }
+
+/// `None` in place of damage, for a caller that can do without the object.
+pub(crate) fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Damaged { .. }) => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -13,7 +13,7 @@ use tablecast_protocol::{
 };
 use tablecast_spec::Guards;
 
-use crate::{Error, History, Manifest, Result};
+use crate::{History, Manifest, Result, error::unless_damaged};
 
 /// A loss is measured from the most rows that a table had within this time.
 const WINDOW: Duration = Duration::from_hours(1);
@@ -234,13 +234,6 @@ impl History {
             }
         }
         Ok(recent)
-    }
-}
-
-fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::Damaged { .. }) => Ok(None),
-        result => result.map(Some),
     }
 }
 

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use tablecast::model::{Epoch, Version};
 use tablecast_protocol::SnapshotKind;
 
-use crate::{Error, History, ManifestName, Note, PARALLEL_REQUESTS, Pins, Result, Segment, epoch};
+use crate::{
+    History, ManifestName, Note, PARALLEL_REQUESTS, Pins, Result, Segment, epoch,
+    error::unless_damaged,
+};
 
 /// A Job must give up by then, because clean-up soon takes it for dead.
 pub const LONGEST_JOB: Duration = Duration::from_hours(12);
@@ -60,11 +63,8 @@ impl History {
 
     /// Does a round of clean-up, unless it is too soon for one. Gives the number of objects deleted.
     pub async fn clean_up(&self, retention: Duration, now: Timestamp) -> Result<usize> {
-        let trash: Trash = match self.get_json(TRASH).await {
-            Err(Error::Damaged { .. }) => None,
-            read => read?,
-        }
-        .unwrap_or_default();
+        let trash: Trash =
+            unless_damaged(self.get_json(TRASH).await)?.flatten().unwrap_or_default();
         // Before the manifests are listed, since a Job stores its own before it ends.
         let busy_since = self.oldest_job(now).await?.unwrap_or(now).min(now);
         if trash.since > busy_since - GRACE {
@@ -170,10 +170,7 @@ impl History {
 
     async fn is_usable(&self, name: &ManifestName) -> Result<bool> {
         let checked = async { self.check_present(&self.manifest(name).await?).await };
-        match checked.await {
-            Err(Error::Damaged { .. }) => Ok(false),
-            checked => checked.map(|()| true),
-        }
+        Ok(unless_damaged(checked.await)?.is_some())
     }
 
     /// The keys in an epoch that neither its manifests nor the relay need. Strays are left alone.
@@ -204,10 +201,10 @@ impl History {
     async fn used_shards(&self, names: &[ManifestName]) -> Result<Option<HashSet<String>>> {
         let mut used = HashSet::new();
         for name in names {
-            match self.manifest(name).await {
-                Err(Error::Damaged { .. }) => return Ok(None),
-                manifest => used.extend(manifest?.shards().map(|shard| shard.key.clone())),
-            }
+            let Some(manifest) = unless_damaged(self.manifest(name).await)? else {
+                return Ok(None);
+            };
+            used.extend(manifest.shards().map(|shard| shard.key.clone()));
         }
         Ok(Some(used))
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use tablecast::model::Version;
 use tablecast_protocol::delta::{self, Record};
 
-use crate::{Error, History, ManifestName, Result};
+use crate::{Error, History, ManifestName, Result, error::unless_damaged};
 
 impl History {
     /// The snapshots from which `version`, or else the newest one, can be reached. Nearest first.
@@ -53,11 +53,8 @@ impl History {
     pub async fn version_at(&self, time: Timestamp) -> Result<Option<Version>> {
         for epoch in self.epochs().await? {
             for name in self.manifests(epoch).await? {
-                let as_of = match self.manifest(&name).await {
-                    Err(Error::Damaged { .. }) => continue,
-                    manifest => manifest?.as_of,
-                };
-                if as_of > time {
+                let manifest = unless_damaged(self.manifest(&name).await)?;
+                if manifest.is_none_or(|manifest| manifest.as_of > time) {
                     continue;
                 }
                 let chain = self.chain(epoch, name.version.position).await?;
